@@ -1,0 +1,37 @@
+"""The entry point, which turns errors that the user can mend into one message."""
+
+import argparse
+import logging
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__, cli
+from ..errors import InputError
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="handtraj", description="Find the moment that answers a question in a long first-person video."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in pkgutil.iter_modules(cli.__path__):
+        if add_parser := getattr(import_module(f"{cli.__name__}.{module.name}"), "add_parser", None):
+            add_parser(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    logger = logging.getLogger("handtraj_plugin")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    try:
+        return args.run(args) or 0
+    except (InputError, OSError) as error:
+        print(f"handtraj: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

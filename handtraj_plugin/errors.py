@@ -1,0 +1,18 @@
+"""Errors that the user can mend. The command line prints them as one message, without a traceback."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A file, option or installation is not usable. The message names it and the cause."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra provides it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"this needs {error.name}, from the '{extra}' extra. In a handtraj_plugin checkout: pip install '.[{extra}]'"
+        ) from None

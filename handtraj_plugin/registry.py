@@ -1,0 +1,42 @@
+"""Children of mmengine's registries. From any other scope, write ``type='handtraj_plugin.Name'``."""
+
+from typing import Any
+
+from mmengine import registry as root
+from mmengine.registry import Registry
+
+SCOPE = "handtraj_plugin"
+
+
+def _child(parent: Registry, *modules: str) -> Registry:
+    return Registry(parent.name, parent=parent, scope=SCOPE, locations=[f"{SCOPE}.{module}" for module in modules])
+
+
+DATASETS = _child(root.DATASETS, "datasets")
+DATA_SAMPLERS = _child(root.DATA_SAMPLERS, "datasets")
+FUNCTIONS = _child(root.FUNCTIONS, "datasets")
+TRANSFORMS = _child(root.TRANSFORMS, "datasets")
+MODELS = _child(root.MODELS, "models")
+METRICS = _child(root.METRICS, "evaluation.metric")
+HOOKS = _child(root.HOOKS, "engine")
+OPTIM_WRAPPERS = _child(root.OPTIM_WRAPPERS, "engine")
+OPTIM_WRAPPER_CONSTRUCTORS = _child(root.OPTIM_WRAPPER_CONSTRUCTORS, "engine")
+
+# Nothing of ours is in these, but mmengine warns about each registry that the default scope lacks.
+EVALUATOR = _child(root.EVALUATOR)
+LOG_PROCESSORS = _child(root.LOG_PROCESSORS)
+LOOPS = _child(root.LOOPS)
+MODEL_WRAPPERS = _child(root.MODEL_WRAPPERS)
+OPTIMIZERS = _child(root.OPTIMIZERS)
+PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS)
+VISBACKENDS = _child(root.VISBACKENDS)
+VISUALIZERS = _child(root.VISUALIZERS)
+
+ENCODERS = Registry("frozen encoder", scope=SCOPE, locations=[f"{SCOPE}.extractors.encoders"])
+
+
+def build(registry: Registry, config: Any, **defaults: Any) -> Any:
+    """Build a nested config in our scope, whatever the default scope is. An object already built is returned as is."""
+    if not isinstance(config, dict):
+        return config
+    return registry.build({"_scope_": SCOPE, **defaults, **config})

@@ -1,0 +1,14 @@
+"""The types that the other packages exchange.
+
+Shapes, here and everywhere: ``N`` clips, ``B`` queries, ``T`` steps, ``L`` tokens, ``C`` channels. A mask is true
+where valid.
+"""
+
+from .._lazy import lazy_exports
+from .hand_track import HAND_BONES, NUM_JOINTS, HandTrack
+from .query import Prediction, Query
+from .spans import soft_nms, span_iou
+from .time_grid import TimeGrid
+
+__getattr__ = lazy_exports(__name__, {"NLQDataSample": ".data_sample"})
+__all__ = ["HAND_BONES", "NUM_JOINTS", "HandTrack", "Prediction", "Query", "TimeGrid", "soft_nms", "span_iou"]

@@ -1,0 +1,29 @@
+"""The correspondence between feature rows and seconds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class TimeGrid:
+    """Row ``i`` of a clip's features stands for the time ``start_sec + i * step_sec``."""
+
+    num_steps: int
+    step_sec: float
+    start_sec: float = 0.0
+
+    @property
+    def duration_sec(self) -> float:
+        return self.num_steps * self.step_sec
+
+    def to_seconds(self, steps: np.ndarray) -> np.ndarray:
+        return self.start_sec + np.asarray(steps, dtype=np.float64) * self.step_sec
+
+    def to_steps(self, seconds: np.ndarray) -> np.ndarray:
+        return (np.asarray(seconds, dtype=np.float64) - self.start_sec) / self.step_sec
+
+    def sample_times(self, samples_per_step: int = 1) -> np.ndarray:
+        """``(T, samples_per_step)`` evenly spaced times, centred on each row's own."""
+        offsets = (np.arange(samples_per_step) + 0.5) / samples_per_step - 0.5
+        return self.to_seconds(np.arange(self.num_steps)[:, None] + offsets)
