@@ -13,6 +13,5 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"this needs {error.name}, from the '{extra}' extra. In a handtraj_plugin checkout: pip install '.[{extra}]'"
-        ) from None
+        remedy = f"In a handtraj_plugin checkout: pip install '.[{extra}]'"
+        raise InputError(f"this needs {error.name}, from the '{extra}' extra. {remedy}") from None
