@@ -1,0 +1,140 @@
+"""Text files as people save them: JSON, and tables from spreadsheets. Errors leave naming the file to ``reading``."""
+
+import csv
+import io
+import json
+import math
+import re
+import reprlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..limits import MAX_ARRAY_BYTES
+
+_HEADER_WITHIN_ROWS = 30
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:[.,]\d+)?)")
+_KINDS = {str: "text", list: "a list", dict: "an object"}
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_ARRAY_BYTES:
+        raise InputError(f"is larger than the limit of {MAX_ARRAY_BYTES >> 30} GiB")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("is not UTF-8 text; save it as UTF-8 ('CSV UTF-8' in a spreadsheet)") from None
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        raise InputError(f"is not valid JSON, or is cut off: {error.msg} ({line}column {error.colno})") from None
+    except (RecursionError, ValueError):
+        raise InputError("is JSON with too deep a nesting or too long a number") from None
+
+
+def member(entry: Any, key: str, kind: type) -> Any:
+    """``entry[key]`` of a JSON object, which must be a ``kind``: str, list or dict."""
+    if not isinstance(entry, dict):
+        raise InputError(f"expected an object with '{key}', not {reprlib.repr(entry)}")
+    if key not in entry:
+        raise InputError(f"has no '{key}'")
+    if not isinstance(entry[key], kind):
+        raise InputError(f"'{key}' must be {_KINDS[kind]}, not {reprlib.repr(entry[key])}")
+    return entry[key]
+
+
+def finite(value: Any, name: str) -> float:
+    """A JSON value that must be a finite number."""
+    if type(value) not in (int, float) or not abs(value) < 1e300:
+        raise InputError(f"{name} must be a finite number, not {reprlib.repr(value)}")
+    return float(value)
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_")
+
+
+class Table:
+    """The rows under the first line that names the ``required`` columns, whichever separator that line uses.
+
+    ``columns`` gives each column's accepted headings, best first, in lower case with underscores. The columns in
+    ``numeric`` together settle which decimal mark the file uses.
+    """
+
+    def __init__(
+        self, text: str, columns: Mapping[str, Sequence[str]], *, required: Sequence[str], numeric: Sequence[str]
+    ) -> None:
+        self._numeric = numeric
+        for self._delimiter in ",;\t|":
+            start = islice(self._records(text, strict=False), _HEADER_WITHIN_ROWS)
+            for header_line, cells in start:
+                self.headings = [_plain(cell) for cell in cells]
+                if all(set(columns[name]) & set(self.headings) for name in required):
+                    self.columns = self._locate(columns, header_line)
+                    body = self._records(text, strict=True, first_line=header_line)
+                    self.rows = [(line, row) for line, row in body if any(row) and row != cells]
+                    return
+        raise InputError(f"has no header row with the columns {', '.join(columns[name][0] for name in required)}")
+
+    def cells(self, row: list[str]) -> dict[str, str]:
+        """One of ``rows`` by column name; what it lacks is empty."""
+        if any(row[len(self.headings) :]):
+            raise InputError(f"has more cells than the header; put quotes around a cell that holds {self._delimiter!r}")
+        return {name: row[index] if index < len(row) else "" for name, index in self.columns.items()}
+
+    def number(self, cell: str, name: str) -> float:
+        if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
+            raise InputError(f"{name} must be a number without units or thousands marks, not {reprlib.repr(cell)}")
+        if (match := _MAYBE_THOUSANDS.fullmatch(cell)) and match[1] not in self._decimal_marks:
+            whole = cell.replace(match[1], "")
+            raise InputError(f"{name} '{cell}' is ambiguous; write {whole} or {cell}0")
+        return value
+
+    def seconds(self, cell: str, name: str) -> float:
+        """A number of seconds, ``minutes:seconds`` or ``hours:minutes:seconds``."""
+        if ":" not in cell:
+            return self.number(cell, name)
+        if not (match := _CLOCK.fullmatch(cell)):
+            raise InputError(f"{name} must be seconds or a time such as 1:05 or 00:01:05.5, not {reprlib.repr(cell)}")
+        hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))
+        return round(hours * 3600 + minutes * 60 + seconds, 9)
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The marks that some number shows to be decimal. Where none does, the separator's usual one."""
+        indices = [self.columns[name] for name in self._numeric if name in self.columns]
+        cells = (row[index] for _, row in self.rows for index in indices if index < len(row))
+        marks = {mark for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell) for mark in ".," if mark in cell}
+        return marks or set(".," if self._delimiter == ";" else ".")
+
+    def _locate(self, columns: Mapping[str, Sequence[str]], line: int) -> dict[str, int]:
+        found = {}
+        for name, accepted in columns.items():
+            if heading := next((heading for heading in accepted if heading in self.headings), None):
+                if self.headings.count(heading) > 1:
+                    raise InputError(f"line {line}: two columns are called '{heading}'")
+                found[name] = self.headings.index(heading)
+        return found
+
+    def _records(self, text: str, *, strict: bool, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
+        lines = islice(io.StringIO(text), first_line - 1, None)
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=strict)
+        line = first_line
+        try:
+            for cells in reader:
+                yield line, [cell.strip() for cell in cells]
+                line = first_line + reader.line_num
+        except csv.Error as error:
+            if strict:
+                raise InputError(
+                    f"line {line}: a quote is unclosed or misplaced, or a cell too long ({error})"
+                ) from None
