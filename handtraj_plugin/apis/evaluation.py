@@ -1,0 +1,63 @@
+"""Scoring, comparing and fusing prediction files. Nothing here imports torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..evaluation.compare import compare
+from ..evaluation.ensemble import ensemble
+from ..evaluation.recall import align, evaluate
+from ..fileio.annotations import read_annotations
+from ..fileio.overwrite import refuse_overwrite
+from ..fileio.predictions import read_predictions, write_predictions
+from ..structures import Prediction, Query
+
+Paths = Sequence[str | Path]
+
+
+def evaluate_file(predictions: str | Path, annotations: str | Path, *, submitted_only: bool = False) -> dict[str, Any]:
+    """What ``handtraj evaluate --json`` prints."""
+    queries = _answered_queries(annotations)
+    return evaluate(read_matching(predictions, queries, annotations), queries, submitted_only)
+
+
+def compare_files(baseline: Paths, candidate: Paths, annotations: str | Path, *, seed: int = 0) -> dict[str, Any]:
+    """What ``handtraj compare --json`` prints. Each model has one file for each of its training seeds."""
+    queries = _answered_queries(annotations)
+    for paths in (baseline, candidate):
+        if len({Path(path).resolve() for path in paths}) < len(paths):
+            raise InputError(f"{', '.join(map(str, paths))}: one file is given twice, which would hide seed variation")
+    before, after = ([read_matching(path, queries, annotations) for path in paths] for paths in (baseline, candidate))
+    return compare(before, after, queries, seed=seed)
+
+
+def ensemble_files(paths: Paths, out: str | Path, *, by_rank: bool = False) -> list[Prediction]:
+    """Fuse prediction files for one split, and write the result to ``out``."""
+    if len(paths) < 2:
+        raise InputError("an ensemble needs at least two prediction files")
+    refuse_overwrite(out, paths)
+    runs = [read_predictions(path) for path in paths]
+    first = {(prediction.clip_uid, prediction.uid) for prediction in runs[0]}
+    for path, run in zip(paths[1:], runs[1:], strict=True):
+        if first.isdisjoint((prediction.clip_uid, prediction.uid) for prediction in run):
+            raise InputError(f"{path}: shares no query with {paths[0]}; are they for different splits?")
+    write_predictions(out, fused := ensemble(runs, by_rank=by_rank))
+    return fused
+
+
+def read_matching(path: str | Path, queries: Sequence[Query], annotations: str | Path) -> list[Prediction]:
+    """A file's predictions, which must all be for ``queries``, the content of ``annotations``."""
+    predictions = read_predictions(path)
+    try:
+        align(predictions, queries)
+    except InputError as error:
+        raise InputError(f"{path} does not fit {annotations}: {error}") from None
+    return predictions
+
+
+def _answered_queries(annotations: str | Path) -> list[Query]:
+    queries = read_annotations(annotations)
+    if queries[0].span_sec is None:
+        raise InputError(f"{annotations}: has no answers to score against; it is an unannotated split")
+    return queries

@@ -1,0 +1,55 @@
+"""``handtraj compare``."""
+
+import argparse
+import json
+from typing import Any
+
+from ..errors import InputError
+
+_USAGE = """%(prog)s BASELINE CANDIDATE --annotations FILE [options]
+       %(prog)s --baseline FILE... --candidate FILE... --annotations FILE [options]"""
+
+
+def add_parser(commands: Any) -> None:
+    summary = "compare two models' predictions, with 95%% intervals that tell a gain from noise"
+    parser = commands.add_parser("compare", help=summary, description=summary % (), usage=_USAGE)
+    parser.add_argument("pair", nargs="*", metavar="BASELINE CANDIDATE", help="one prediction file of each model")
+    for side in ("baseline", "candidate"):
+        parser.add_argument(
+            f"--{side}", nargs="+", action="extend", metavar="FILE", help=f"the {side}'s files, one a training seed"
+        )
+    parser.add_argument("--annotations", metavar="FILE", required=True, help="the answers: JSON, JSONL or CSV")
+    parser.add_argument(
+        "--names", nargs=2, default=("Baseline", "Candidate"), metavar="NAME", help="the models' names in the tables"
+    )
+    parser.add_argument(
+        "--metrics",
+        nargs="+",
+        default=("R1@0.3", "R1@0.5"),
+        metavar="NAME",
+        help="the metrics shown by group and template (default: R1@0.3 R1@0.5)",
+    )
+    parser.add_argument("--format", choices=("text", "markdown", "latex", "json"), default="text")
+    parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..apis.evaluation import compare_files
+    from ..evaluation.compare_format import format_comparison
+    from ..evaluation.recall import METRIC_NAMES
+
+    match args.pair, args.baseline, args.candidate:
+        case [first, second], None, None:
+            baseline, candidate = [first], [second]
+        case [], list(baseline), list(candidate):
+            pass
+        case _:
+            raise InputError("give two files, BASELINE CANDIDATE, or --baseline FILE... and --candidate FILE...")
+    if unknown := [name for name in args.metrics if name not in METRIC_NAMES]:
+        raise InputError(f"--metrics: no metric '{unknown[0]}'; choose from {', '.join(METRIC_NAMES)}")
+    result = compare_files(baseline, candidate, args.annotations)
+    if args.format == "json":
+        print(json.dumps(result, indent=1))
+    else:
+        print(format_comparison(result, args.format, args.names, args.metrics))

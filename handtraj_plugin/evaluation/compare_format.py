@@ -1,0 +1,75 @@
+"""The result of ``compare`` as tables."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .bootstrap import MIN_CLIPS
+from .groups import sections
+from .layout import latex_table, latex_text, markdown_table, markdown_text, text_table
+from .recall import METRIC_NAMES
+
+_STYLES = {
+    "text": (text_table, str),
+    "markdown": (markdown_table, markdown_text),
+    "latex": (latex_table, latex_text),
+}
+
+
+class ComparisonTable(NamedTuple):
+    header: list[str]
+    blocks: list[list[list[str]]]
+
+
+def comparison_tables(result: dict[str, Any], names: Sequence[str], metrics: Sequence[str]) -> list[ComparisonTable]:
+    """Every metric overall (the paper's Table 2), then each of ``metrics`` by group and template (its Table 1)."""
+    columns = ["N", *names, "Difference", "95% interval", "Won", "Lost"]
+    overall = [[metric, *_cells(result["overall"], metric)] for metric in METRIC_NAMES]
+    tables = [ComparisonTable(["Overall", *columns], [overall])]
+    for metric in metrics if result["groups"] or result["templates"] else ():
+        blocks = [[[name, *_cells(row, metric)] for name, row in rows.items()] for rows in sections(result)]
+        tables.append(ComparisonTable([metric, *columns], blocks))
+    return tables
+
+
+def comparison_notes(result: dict[str, Any], names: Sequence[str]) -> list[str]:
+    """What the intervals cover, and what they do not."""
+    runs = list(result["runs"].values())
+    notes = ["Intervals come from a paired bootstrap over clips; * marks those that exclude zero, each judged alone."]
+    if result["covers_seeds"]:
+        notes.append(
+            f"Figures are means of {runs[0]} and {runs[1]} runs, and the intervals cover variation between seeds too"
+            + (", assuming that both models vary alike." if runs[0] != runs[1] else ".")
+        )
+    else:
+        notes.append("With one run of each model, they do not cover variation between training seeds.")
+    if any(row["clips"] < MIN_CLIPS for rows in sections(result) for row in rows.values()):
+        notes.append(f"Rows with fewer than {MIN_CLIPS} clips get no interval.")
+    for name, counts in zip(names, result["missing"].values(), strict=True):
+        if any(counts):
+            notes.append(f"{name}: {', '.join(map(str, counts))} queries have no prediction and count as misses.")
+    return notes
+
+
+def format_comparison(
+    result: dict[str, Any],
+    style: str = "text",
+    names: Sequence[str] = ("Baseline", "Candidate"),
+    metrics: Sequence[str] = ("R1@0.3", "R1@0.5"),
+) -> str:
+    """``style`` is ``text``, ``markdown`` or ``latex``; ``metrics`` are those to show by group and template."""
+    table, text = _STYLES[style]
+    tables = [table(*content) for content in comparison_tables(result, names, metrics)]
+    return "\n\n".join([*tables, "\n".join(map(text, comparison_notes(result, names)))])
+
+
+def _signed(value: float) -> str:
+    return f"{round(value, 2) + 0.0:+.2f}"  # adding zero turns -0.0 into 0.0
+
+
+def _cells(row: dict[str, Any], metric: str) -> list[str]:
+    cell, interval = row[metric], "n/a"
+    if cell["interval"]:
+        low, high = cell["interval"]
+        interval = f"{'* ' if low > 0 or high < 0 else ''}[{_signed(low)}, {_signed(high)}]"
+    figures = [f"{cell['baseline']:.2f}", f"{cell['candidate']:.2f}", _signed(cell["difference"])]
+    return [f"{row['n']:,}", *figures, interval, f"{cell['won']:,}", f"{cell['lost']:,}"]
