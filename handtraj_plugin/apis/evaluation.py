@@ -19,7 +19,9 @@ Paths = Sequence[str | Path]
 def evaluate_file(predictions: str | Path, annotations: str | Path, *, submitted_only: bool = False) -> dict[str, Any]:
     """What ``handtraj evaluate --json`` prints."""
     queries = _answered_queries(annotations)
-    return evaluate(read_matching(predictions, queries, annotations), queries, submitted_only)
+    return evaluate(
+        check_fit(read_predictions(predictions), queries, predictions, annotations), queries, submitted_only
+    )
 
 
 def compare_files(baseline: Paths, candidate: Paths, annotations: str | Path, *, seed: int = 0) -> dict[str, Any]:
@@ -28,8 +30,8 @@ def compare_files(baseline: Paths, candidate: Paths, annotations: str | Path, *,
     for paths in (baseline, candidate):
         if len({Path(path).resolve() for path in paths}) < len(paths):
             raise InputError(f"{', '.join(map(str, paths))}: one file is given twice, which would hide seed variation")
-    before, after = ([read_matching(path, queries, annotations) for path in paths] for paths in (baseline, candidate))
-    return compare(before, after, queries, seed=seed)
+    runs = [check_fit(read_predictions(path), queries, path, annotations) for path in (*baseline, *candidate)]
+    return compare(runs[: len(baseline)], runs[len(baseline) :], queries, seed=seed)
 
 
 def ensemble_files(paths: Paths, out: str | Path, *, by_rank: bool = False) -> list[Prediction]:
@@ -46,9 +48,10 @@ def ensemble_files(paths: Paths, out: str | Path, *, by_rank: bool = False) -> l
     return fused
 
 
-def read_matching(path: str | Path, queries: Sequence[Query], annotations: str | Path) -> list[Prediction]:
-    """A file's predictions, which must all be for ``queries``, the content of ``annotations``."""
-    predictions = read_predictions(path)
+def check_fit(
+    predictions: list[Prediction], queries: Sequence[Query], path: str | Path, annotations: str | Path
+) -> list[Prediction]:
+    """Return ``predictions`` if all are for ``queries``. The error names the files that the two came from."""
     try:
         align(predictions, queries)
     except InputError as error:

@@ -58,4 +58,4 @@ def _resampled_means(
 
 def _scatter(means: np.ndarray, split: int) -> np.ndarray:
     """The squared distances of ``(..., runs, metrics)`` from their own model's mean, summed over both models' runs."""
-    return sum(side.var(-2) * side.shape[-2] for side in np.split(means, [split], axis=-2))
+    return np.sum([side.var(-2) * side.shape[-2] for side in np.split(means, [split], axis=-2)], axis=0)

@@ -1,33 +1,28 @@
 """The result of ``compare`` as tables."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from .bootstrap import MIN_CLIPS
 from .groups import sections
-from .layout import latex_table, latex_text, markdown_table, markdown_text, text_table
+from .layout import TextTable, latex_table, latex_text, markdown_table, markdown_text, text_table
 from .recall import METRIC_NAMES
 
-_STYLES = {
+_STYLES: dict[str, tuple[Callable[..., str], Callable[[str], str]]] = {
     "text": (text_table, str),
     "markdown": (markdown_table, markdown_text),
     "latex": (latex_table, latex_text),
 }
 
 
-class ComparisonTable(NamedTuple):
-    header: list[str]
-    blocks: list[list[list[str]]]
-
-
-def comparison_tables(result: dict[str, Any], names: Sequence[str], metrics: Sequence[str]) -> list[ComparisonTable]:
+def comparison_tables(result: dict[str, Any], names: Sequence[str], metrics: Sequence[str]) -> list[TextTable]:
     """Every metric overall (the paper's Table 2), then each of ``metrics`` by group and template (its Table 1)."""
     columns = ["N", *names, "Difference", "95% interval", "Won", "Lost"]
     overall = [[metric, *_cells(result["overall"], metric)] for metric in METRIC_NAMES]
-    tables = [ComparisonTable(["Overall", *columns], [overall])]
+    tables = [TextTable(["Overall", *columns], [overall])]
     for metric in metrics if result["groups"] or result["templates"] else ():
         blocks = [[[name, *_cells(row, metric)] for name, row in rows.items()] for rows in sections(result)]
-        tables.append(ComparisonTable([metric, *columns], blocks))
+        tables.append(TextTable([metric, *columns], blocks))
     return tables
 
 

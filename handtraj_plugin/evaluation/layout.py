@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 Row = Sequence[str]
 _LATEX = {
@@ -16,6 +17,11 @@ _LATEX = {
     "*": "{*}",
     **{mark: "\\" + mark for mark in "&%$#_{}"},
 }
+
+
+class TextTable(NamedTuple):
+    header: Row
+    blocks: Sequence[Sequence[Row]]
 
 
 def _one_line(text: str) -> str:

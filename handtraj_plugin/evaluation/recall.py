@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..structures import Prediction, Query, span_iou
 from .groups import break_down, sections
-from .layout import text_table
+from .layout import TextTable, text_table
 
 logger = logging.getLogger("handtraj_plugin")
 
@@ -83,9 +83,13 @@ def evaluate(
     return {**result, "missing": count_missing(aligned, submitted_only=submitted_only)}
 
 
-def format_scores(result: dict[str, Any]) -> str:
+def score_table(result: dict[str, Any]) -> TextTable:
     blocks = [
         [[name, f"{row['n']:,}", *(f"{row[metric]:.2f}" for metric in METRIC_NAMES)] for name, row in rows.items()]
         for rows in sections(result)
     ]
-    return text_table(["Queries", "N", *METRIC_NAMES], blocks)
+    return TextTable(["Queries", "N", *METRIC_NAMES], blocks)
+
+
+def format_scores(result: dict[str, Any]) -> str:
+    return text_table(*score_table(result))

@@ -97,7 +97,7 @@ def _decode(result: Any) -> Prediction:
             raise InputError(f"spans must all be [start, end] or all [start, end, score], not {reprlib.repr(row)}")
         if finite(row[0], "a span's start") > finite(row[1], "a span's end"):
             raise InputError(f"the span {row[:2]} is reversed")
-    scores = None if rows else []
+    scores: list[float] | None = None if rows else []
     if result.get("scores") is not None:
         if len(scores := _numbers(result, "scores")) != len(rows):
             raise InputError(f"has {len(scores)} scores for {len(rows)} spans")

@@ -1,0 +1,1 @@
+"""The HTML report: timelines, and frames with the hands' skeletons."""

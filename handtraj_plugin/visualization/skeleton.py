@@ -1,0 +1,63 @@
+"""Frames with the hands' skeletons drawn on them, as in the paper's Figure 1."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..fileio.video import frames_at
+from ..structures import HAND_BONES, HandTrack
+
+_COLOURS = ((255, 190, 40), (50, 230, 100))  # RGB: left amber, right green
+_MAX_SIDE = 320
+_REACH_SEC = 0.3  # how far a picture may move in time to land on a frame that the detector examined
+
+
+def _opencv() -> Any:
+    try:
+        import cv2
+    except ImportError as error:
+        raise InputError(f"OpenCV cannot be loaded ({error}); on Debian, install libgl1 and libglib2.0-0") from None
+    return cv2
+
+
+def draw_hands(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """A copy of an RGB image with the detected ones of ``landmarks (2, 21, 4)`` drawn on it."""
+    cv2, image = _opencv(), image.copy()
+    height, width = image.shape[:2]
+    stroke = max(1, round(max(height, width) / 200))
+    for hand, colour in zip(landmarks, _COLOURS, strict=True):
+        points = {
+            joint: tuple((hand[joint, :2].clip(-1, 2) * (width, height)).round().astype(int).tolist())
+            for joint in np.flatnonzero(hand[:, 3] > 0).tolist()
+        }
+        for start, end in HAND_BONES:
+            if start in points and end in points:
+                cv2.line(image, points[start], points[end], colour, stroke, cv2.LINE_AA)
+        for point in points.values():
+            cv2.circle(image, point, stroke, (255, 255, 255), cv2.FILLED, cv2.LINE_AA)
+    return image
+
+
+def snapshots(video: Path, times_sec: np.ndarray, track: HandTrack | None) -> list[tuple[float, str]]:
+    """For each time, the time actually shown and its picture as a JPEG data URI."""
+    shown, poses = [], []
+    for time_sec in times_sec.tolist():
+        pose = None
+        if track is not None and len(track.times):
+            row = np.abs(track.times - time_sec).argmin()
+            if abs(track.times[row] - time_sec) <= _REACH_SEC:
+                time_sec, pose = float(track.times[row]), track.landmarks[row]
+        shown.append(time_sec)
+        poses.append(pose)
+    frames = frames_at(video, shown, _MAX_SIDE)
+    images = (frame if pose is None else draw_hands(frame, pose) for frame, pose in zip(frames, poses, strict=True))
+    return list(zip(shown, map(_data_uri, images), strict=True))
+
+
+def _data_uri(image: np.ndarray) -> str:
+    cv2 = _opencv()
+    _, jpeg = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.tobytes()).decode()
