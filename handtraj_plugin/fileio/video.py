@@ -25,11 +25,14 @@ class Video:
         self._stream = container.streams.best("video")
         if self._stream is None or self._stream.disposition & self._stream.disposition.attached_pic:
             raise InputError(f"{path}: has no video stream")
+        if self._stream.codec_context is None or container.format.name == "tty":  # FFmpeg plays text files
+            raise InputError(f"{path}: is not a video that FFmpeg can decode")
         self._stream.thread_type = "AUTO"
         self._origin_sec = float((self._stream.start_time or 0) * self._stream.time_base)
         self._frame_sec = float(1 / (self._stream.average_rate or self._stream.guessed_rate or 30))
         self._scaler = require("av.video.reformatter", "video").VideoReformatter()
         self.declared_sec: float = (container.duration or 0) / 1e6  # 0 where the header does not say
+        self.frame_size = (0, 0)  # upright width and height before scaling, once a frame has been read
         self.decoded_sec = 0.0  # the clip's true length, once ``sample`` has ended
 
     def sample(self, step_sec: float, per_step: int = 1) -> Iterator[tuple[float, np.ndarray]]:
@@ -96,7 +99,9 @@ class Video:
         size = np.array([frame.width * float(self._stream.sample_aspect_ratio or 1), frame.height])
         width, height = (max(1, round(side)) for side in size * min(1, self._max_side / size.max()))
         image = self._scaler.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()
-        return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+        turns = round(frame.rotation / 90)  # counter-clockwise
+        self.frame_size = round(size[turns % 2]), round(size[1 - turns % 2])
+        return np.ascontiguousarray(np.rot90(image, turns))
 
 
 @contextmanager
@@ -107,7 +112,8 @@ def open_video(path: str | Path, max_side: int) -> Iterator[Video]:
         raise InputError(f"{path}: no such video file")
     try:
         # A playlist can pose as a video and name other hosts.
-        with av.open(str(path.absolute()), container_options={"protocol_whitelist": "file"}) as container:
+        options = {"protocol_whitelist": "file"}
+        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
             yield Video(path, container, max_side)
     except av.FFmpegError as error:
         cause = "cannot be read" if isinstance(error, PermissionError) else "is cut off, damaged or not a video"

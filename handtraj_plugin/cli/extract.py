@@ -1,0 +1,94 @@
+"""``handtraj extract``."""
+
+import argparse
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, require
+from ..extractors.defaults import DEFAULT_CONFIDENCE, DEFAULT_ENCODER, DEFAULT_PER_STEP, DEFAULT_STEP_SEC
+
+logger = logging.getLogger(__name__)
+
+
+def add_parser(commands: Any) -> None:
+    summary = "fill a data root with hands, video features or text features"
+    parts = commands.add_parser("extract", help=summary, description=summary).add_subparsers(required=True, dest="part")
+    hands, video, text = (
+        parts.add_parser(name, help=summary, description=f"{summary}; a rerun skips what is finished")
+        for name, summary in (
+            ("hands", "find both hands' skeletons in videos"),
+            ("video", "encode videos with a frozen encoder"),
+            ("text", "encode the questions in the data root's annotations"),
+        )
+    )
+    for parser, run in ((hands, run_hands), (video, run_video), (text, run_text)):
+        parser.add_argument("--data-root", metavar="DIR", required=True, help="where the results go")
+        parser.set_defaults(run=run)
+    for parser, workers in ((hands, "one for each core"), (video, "1")):
+        parser.add_argument("videos", metavar="VIDEO", nargs="+", help="video files, or folders to search")
+        parser.add_argument("--step-sec", type=float, default=DEFAULT_STEP_SEC, help="a step's length (default: 16/30)")
+        parser.add_argument("--workers", type=int, help=f"videos at a time (default: {workers})")
+    for parser in (video, text):
+        add_encoder_options(parser)
+    hands.add_argument("--per-step", type=int, default=DEFAULT_PER_STEP, help="frames a step (default: %(default)s)")
+    hands.add_argument(
+        "--confidence",
+        type=float,
+        default=DEFAULT_CONFIDENCE,
+        help="lower finds more hands, and more false ones (default: %(default)s)",
+    )
+    add_hand_model_option(hands)
+
+
+def add_encoder_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--encoder",
+        metavar="NAME",
+        help=f"SigLIP or CLIP: a Hugging Face name or a folder (default: {DEFAULT_ENCODER})",
+    )
+    parser.add_argument("--encoder-type", metavar="CLASS", help="the dotted path of your own FrozenEncoder")
+
+
+def add_hand_model_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--hand-model", metavar="FILE", help="a MediaPipe .task bundle (default: fetched once)")
+
+
+def run_hands(args: argparse.Namespace) -> None:
+    require("av", "video")  # before the model is fetched for nothing
+    from ..apis.extract import extract_hands
+    from ..extractors.hand_model import hand_model
+    from ..extractors.hands import HandDetector
+
+    detector = HandDetector(hand_model(args.hand_model), args.per_step, args.confidence)
+    _print(extract_hands(args.videos, args.data_root, detector, step_sec=args.step_sec, workers=args.workers))
+
+
+def run_video(args: argparse.Namespace) -> None:
+    from ..apis.extract import extract_video
+    from ..extractors.encoders import build_encoder
+
+    encoder = build_encoder(args.encoder, args.encoder_type)
+    _print(extract_video(args.videos, args.data_root, encoder, step_sec=args.step_sec, workers=args.workers))
+
+
+def run_text(args: argparse.Namespace) -> None:
+    from ..apis.extract import extract_text
+    from ..extractors.encoders import build_encoder
+
+    count = extract_text(args.data_root, build_encoder(args.encoder, args.encoder_type))
+    print(f"{count} new or changed questions encoded")
+
+
+def _print(outcomes: Iterable[tuple[Path, str | InputError]]) -> None:
+    failed = []
+    for video, outcome in outcomes:
+        name = video.name.encode(errors="replace").decode()  # a file's name need not be valid text
+        if isinstance(outcome, InputError):
+            logger.error("%s", outcome)
+            failed.append(name)
+        else:
+            print(f"{name}: {outcome}", flush=True)
+    if failed:
+        raise InputError(f"{len(failed)} failed: {', '.join(failed[:10])}{', ...' if len(failed) > 10 else ''}")

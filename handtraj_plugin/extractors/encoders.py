@@ -1,0 +1,195 @@
+"""Frozen image-text encoders, which turn frames and questions into features."""
+
+import hashlib
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import InputError, require
+from ..registry import ENCODERS
+from ..structures.devices import default_device, fast_bfloat16
+from .defaults import DEFAULT_ENCODER
+from .ranks import local_rank
+
+logger = logging.getLogger(__name__)
+
+
+class FrozenEncoder(ABC):
+    """Made from a ``source`` that names its weights. It is pickled for worker processes: load them on first use."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+
+    @property
+    def kind(self) -> str:
+        """What features and checkpoints record. Features of one kind must be interchangeable."""
+        return self.source
+
+    @abstractmethod
+    def encode_frames(self, frames: Sequence[np.ndarray]) -> np.ndarray:
+        """``(len(frames), C)`` features of ``(height, width, 3)`` uint8 RGB frames."""
+
+    @abstractmethod
+    def encode_tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """``(L, C)`` token features of each text, for a trained model."""
+
+    @abstractmethod
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """``(len(texts), C)`` vectors in the frames' space, for answers without a trained model."""
+
+
+def build_encoder(source: "str | Path | FrozenEncoder | None" = None, type: str | None = None) -> FrozenEncoder:
+    """The encoder for a Hugging Face name or a local folder.
+
+    ``type`` is a name in ``ENCODERS`` or a class's dotted path; by default, the ``model_type`` in the model's config.
+    """
+    if isinstance(source, FrozenEncoder):
+        return source
+    source = str(source or DEFAULT_ENCODER)
+    if type is None:
+        with _loading(source) as transformers:
+            config = transformers.PreTrainedConfig.get_config_dict(source)[0]
+        if "model_type" not in config:
+            raise InputError(f"{source}: has no config.json with a model_type, so it is not a transformers model")
+        type = str(config["model_type"])
+        encoder_class = ENCODERS.module_dict.get(type)  # `get` would import whichever module the file named
+    else:
+        encoder_class = ENCODERS.get(type)
+    if encoder_class is None:
+        raise InputError(f"{source}: is of type '{type}'; the encoder types are {', '.join(ENCODERS.module_dict)}")
+    return encoder_class(source)
+
+
+class TransformersEncoder(FrozenEncoder):
+    """A two-tower model of the transformers library. Frames run in bfloat16 where that is fast, text in float32."""
+
+    model_class: str
+    padding: str
+
+    @cached_property
+    def kind(self) -> str:
+        """The Hugging Face name; for a folder, which may move or be overwritten, its name and a hash of its weights."""
+        folder = Path(self.source)
+        if not folder.is_dir():
+            return self.source
+        digest = hashlib.sha256()
+        for path in sorted(folder.glob("*.safetensors")) or sorted(folder.glob("pytorch_model*.bin")):
+            with path.open("rb") as file:
+                while chunk := file.read(2**20):
+                    digest.update(chunk)
+        return f"{folder.resolve().name}@{digest.hexdigest()[:12]}"
+
+    @torch.inference_mode()
+    def encode_frames(self, frames: Sequence[np.ndarray]) -> np.ndarray:
+        model = self._model
+        pixels = self._image_processor(list(frames), input_data_format="channels_last", return_tensors="pt")
+        output = model.get_image_features(pixels["pixel_values"].to(model.device, model.vision_model.dtype))
+        return output.pooler_output.float().cpu().numpy()
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self._run_text(texts)[2]
+
+    @torch.inference_mode()
+    def _run_text(self, texts: Sequence[str]) -> tuple[np.ndarray, list[int], np.ndarray]:
+        """States after the final norm, how many of each text's are not padding, and the texts' embeddings."""
+        model = self._model
+        tokens = self._tokenizer(
+            [text.lower() for text in texts],
+            padding=self.padding,
+            padding_side="right",
+            truncation=True,
+            max_length=model.config.text_config.max_position_embeddings,
+            return_attention_mask=True,
+            return_tensors="pt",
+        )
+        # No mask: SigLIP was trained without one, and CLIP's tokens see only those before them.
+        output = model.get_text_features(tokens["input_ids"].to(model.device))
+        lengths = tokens["attention_mask"].sum(1).tolist()
+        return output.last_hidden_state.cpu().numpy(), lengths, output.pooler_output.cpu().numpy()
+
+    @cached_property
+    def _model(self) -> Any:
+        if not Path(self.source).is_dir():
+            logger.info("Loading %s, which is downloaded on first use", self.source)
+        device = default_device()
+        if device.type == "cuda":
+            device = torch.device("cuda", local_rank() % torch.cuda.device_count())
+        with _loading(self.source) as transformers:
+            model, info = getattr(transformers, self.model_class).from_pretrained(
+                self.source,
+                dtype=torch.float32,
+                attn_implementation="sdpa",  # left to the model's config, this may name code to download
+                weights_only=True,
+                output_loading_info=True,
+            )
+        if missing := info["missing_keys"]:
+            raise InputError(f"{self.source}: its weights lack {len(missing)} tensors, such as {min(missing)}")
+        if fast_bfloat16(device):
+            for name, part in model.named_children():
+                if name in ("vision_model", "visual_projection"):
+                    part.bfloat16()
+        return model.to(device).eval()
+
+    @cached_property
+    def _image_processor(self) -> Any:
+        with _loading(self.source) as transformers:
+            return transformers.AutoImageProcessor.from_pretrained(self.source, trust_remote_code=False)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        with _loading(self.source) as transformers:
+            return transformers.AutoTokenizer.from_pretrained(self.source, trust_remote_code=False)
+
+
+@ENCODERS.register_module("siglip")
+class SiglipEncoder(TransformersEncoder):
+    """SigLIP. A text's tokens are its words, and last the state from which SigLIP makes its embedding."""
+
+    model_class = "SiglipModel"
+    padding = "max_length"  # it embeds the last position, padding or not
+
+    def encode_tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
+        states, lengths, _ = self._run_text(texts)
+        return [state[[*range(length - 1), -1]] for state, length in zip(states, lengths, strict=True)]
+
+
+@ENCODERS.register_module("clip")
+class ClipEncoder(TransformersEncoder):
+    """CLIP. Its tokens follow GroundNLQ's recipe, so those of ViT-B/32 fit GroundNLQ's weights."""
+
+    model_class = "CLIPModel"
+    padding = "longest"
+    max_tokens = 30
+
+    def encode_tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
+        states, lengths, _ = self._run_text([text.strip(".").strip(" ").strip("?").lower() + "?" for text in texts])
+        return [state[1 : length - 1][: self.max_tokens] for state, length in zip(states, lengths, strict=True)]
+
+
+@contextmanager
+def _loading(source: str) -> Iterator[Any]:
+    """The transformers module, silenced for the block. What it raises there is about ``source``."""
+    transformers = require("transformers", "video")
+    # Otherwise a model without safetensors starts a request to a conversion service.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    log = transformers.logging
+    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield transformers
+    except Exception as error:  # from the hub, safetensors, torch or a tokenizer, with no common base
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{source}: cannot be loaded as a model folder or Hugging Face name: {cause}") from None
+    finally:
+        log.set_verbosity(verbosity)
+        if had_bars:
+            log.enable_progress_bar()

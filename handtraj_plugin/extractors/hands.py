@@ -1,0 +1,111 @@
+"""Hand skeletons from a clip's frames, with MediaPipe's hand landmarker in video mode."""
+
+import os
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, require
+from ..structures import NUM_JOINTS, HandTrack
+from .defaults import DEFAULT_CONFIDENCE, DEFAULT_PER_STEP
+from .hand_model import hand_model, model_digest
+from .hand_sides import is_same_hand, swapped_frames
+
+_MAX_PER_STEP = 16
+
+
+@dataclass(frozen=True)
+class HandDetector:
+    """How to look for hands: in ``per_step`` frames of each step, keeping those that reach ``confidence``."""
+
+    model: Path = field(default_factory=hand_model)
+    per_step: int = DEFAULT_PER_STEP
+    confidence: float = DEFAULT_CONFIDENCE
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.per_step <= _MAX_PER_STEP:
+            raise InputError(f"the frames a step must be from 1 to {_MAX_PER_STEP}, not {self.per_step}")
+        if not 0 < self.confidence < 1:
+            raise InputError(f"the confidence must lie between 0 and 1, not {self.confidence}")
+
+    @property
+    def name(self) -> str:
+        return f"mediapipe hand landmarker {model_digest(self.model)}"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that the result depends on, beside the video and the step."""
+        return {"detector": self.name, "per_step": self.per_step, "confidence": self.confidence}
+
+    @contextmanager
+    def tracker(self) -> Iterator["HandTracker"]:
+        """A tracker for one clip. A landmarker remembers the hands that it saw last, so none is used twice."""
+        tasks = require("mediapipe", "video").tasks
+        options = tasks.vision.HandLandmarkerOptions(
+            tasks.BaseOptions(model_asset_buffer=self.model.read_bytes()),
+            tasks.vision.RunningMode.VIDEO,
+            num_hands=2,
+            min_hand_detection_confidence=self.confidence * 0.6,  # only a proposal, which the landmark model checks
+            min_hand_presence_confidence=self.confidence,
+        )
+        try:
+            with _native_log_silenced():
+                landmarker = tasks.vision.HandLandmarker.create_from_options(options)
+        except OSError as error:
+            raise InputError(
+                f"MediaPipe cannot start ({error}). On Debian or Ubuntu: apt install libgl1 libegl1 libgles2"
+            ) from None
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"{self.model}: MediaPipe cannot load this hand model: {error}") from None
+        with landmarker:
+            yield HandTracker(landmarker)
+
+
+class HandTracker:
+    """Takes a clip's frames in order, and keeps nothing of them but the landmarks."""
+
+    def __init__(self, landmarker: Any) -> None:
+        self._landmarker = landmarker
+        self._mediapipe = require("mediapipe", "video")
+        self._landmarks, self._right, self._times = array("f"), array("f"), array("d")
+
+    def add(self, time_sec: float, frame: np.ndarray) -> None:
+        image = self._mediapipe.Image(self._mediapipe.ImageFormat.SRGB, frame)
+        with _native_log_silenced():
+            # The landmarker wants strictly rising milliseconds, and uses only their order.
+            result = self._landmarker.detect_for_video(image, len(self._times))
+        hands, right = np.zeros((2, NUM_JOINTS, 4), np.float32), [0.5, 0.5]
+        for place, (joints, (label,)) in enumerate(zip(result.hand_landmarks, result.handedness, strict=True)):
+            hands[place] = [(joint.x, joint.y, joint.z, label.score) for joint in joints]
+            right[place] = label.score if label.category_name == "Right" else 1 - label.score
+        scores = hands[:, 0, 3]
+        if scores.all() and is_same_hand(*(hands[..., :2] * frame.shape[1::-1])):
+            hands[scores.argmin()] = 0
+        self._landmarks.frombytes(hands.tobytes())
+        self._right.extend(right)
+        self._times.append(time_sec)
+
+    def finish(self) -> HandTrack:
+        landmarks = np.frombuffer(self._landmarks, np.float32).reshape(-1, 2, NUM_JOINTS, 4)
+        times, right = np.array(self._times), np.array(self._right).reshape(-1, 2)
+        swapped = swapped_frames(landmarks[..., :2].mean(2), right, landmarks[:, :, 0, 3] > 0, times)
+        landmarks[swapped] = landmarks[swapped, ::-1]
+        return HandTrack(landmarks, times)
+
+
+@contextmanager
+def _native_log_silenced() -> Iterator[None]:
+    """MediaPipe's C++ writes warnings straight to descriptor 2, and has no setting for it."""
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as null:
+            os.dup2(null.fileno(), 2)
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
