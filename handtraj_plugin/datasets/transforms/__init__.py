@@ -1,0 +1,15 @@
+"""mmcv transforms. Each works on one clip, and says which keys it needs and adds."""
+
+from .augment import DropHands, JitterWindows, RandomHandView, RandomTimeWarp
+from .kinematics import HandKinematics
+from .streams import GazePoint, HandLandmark
+
+__all__ = [
+    "DropHands",
+    "GazePoint",
+    "HandKinematics",
+    "HandLandmark",
+    "JitterWindows",
+    "RandomHandView",
+    "RandomTimeWarp",
+]

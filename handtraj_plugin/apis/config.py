@@ -1,0 +1,63 @@
+"""Configs by path or by name, with the user's overrides."""
+
+import copy
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from .. import config_path
+from ..errors import InputError
+from ..structures.devices import default_device, fast_bfloat16
+
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+ConfigSource = str | Path | Config
+
+
+def load_config(
+    config: ConfigSource,
+    *,
+    data_root: str | Path | None = None,
+    amp: bool = False,
+    cfg_options: Mapping[str, Any] | None = None,
+) -> Config:
+    """A file, a shipped config such as ``small/handtraj``, or a copy of a ``Config``.
+
+    ``cfg_options`` has dotted keys. What stands under the key ``dataset`` goes to the datasets of all three splits.
+    ``amp`` asks for bfloat16, and gets it where the hardware has it.
+    """
+    try:
+        if isinstance(config, Config):
+            cfg = copy.deepcopy(config)
+        else:
+            cfg = Config.fromfile(
+                config if Path(config).is_file() else config_path(str(config)), format_python_code=False
+            )
+        cfg.merge_from_dict(dict(cfg_options or {}))
+    except InputError:
+        raise
+    except Exception as error:  # a config is the user's own code
+        raise InputError(f"{config}: cannot be loaded: {type(error).__name__}: {error}") from None
+    if "model" not in cfg:
+        raise InputError(f"{cfg.filename}: is not a config: it has no model")
+    shared = dict(cfg.pop("dataset", {}))
+    if data_root is not None:
+        if not Path(data_root).is_dir():
+            raise InputError(f"{data_root}: no such data root")
+        shared["data_root"] = str(data_root)
+    for loader in LOADERS:
+        if cfg.get(loader):
+            cfg.merge_from_dict({f"{loader}.dataset": copy.deepcopy(shared)})
+    if amp and fast_bfloat16(default_device()):
+        cfg.model.amp = True
+    elif amp:
+        logging.getLogger("handtraj_plugin").warning(
+            "This hardware has no bfloat16, which would be slower: using float32. model.amp=True forces it."
+        )
+    return cfg
+
+
+def set_feature_widths(cfg: Config, features: Mapping[str, Any]) -> None:
+    cfg.model.backbone.update({key: features[key] for key in ("video_dim", "text_dim") if features[key]})

@@ -1,0 +1,44 @@
+"""mmengine's Runner as the commands use it: logs on standard error, and the user's mistakes as one message."""
+
+import io
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from uuid import uuid4
+
+from mmengine.config import Config
+from mmengine.runner import Runner
+
+from ..errors import InputError
+
+
+@contextmanager
+def building(cfg: Config) -> Iterator[None]:
+    """Turn an unknown type or option in the config into an ``InputError``."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AssertionError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{cfg.filename or 'the config'}: {error}") from None
+
+
+@contextmanager
+def running(cfg: Config) -> Iterator[Runner]:
+    """A Runner whose opening account of the machine and the config goes only to the log file."""
+    cfg.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{uuid4().hex[:6]}")
+    with building(cfg), redirect_stdout(io.StringIO()):
+        runner = Runner.from_cfg(cfg)
+    for handler in runner.logger.handlers:
+        if type(handler) is logging.StreamHandler:
+            handler.setStream(sys.stderr)
+    try:
+        yield runner
+    except InputError as error:  # from a loader's worker, it has a traceback before the message
+        raise InputError(str(error).rpartition(f"{InputError.__name__}: ")[2].strip()) from None
+    finally:
+        runner.visualizer.close()
+        for handler in runner.logger.handlers:
+            handler.close()

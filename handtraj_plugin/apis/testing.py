@@ -1,0 +1,49 @@
+"""``handtraj test``."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..engine.launch import prepare_launch
+from ..errors import InputError
+from ..fileio.overwrite import refuse_overwrite
+from .check import build_dataset, require_usable
+from .config import ConfigSource, load_config, set_feature_widths
+from .runner import building, running
+
+
+def test(
+    config: ConfigSource,
+    checkpoint: str | Path,
+    data_root: str | Path | None = None,
+    *,
+    split: str | None = None,
+    out: str | Path | None = None,
+    work_dir: str | Path | None = None,
+    amp: bool = False,
+    launcher: str | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+) -> dict[str, Any] | None:
+    """The scores, as ``evaluate --json`` gives them, or None for a split without answers. ``out`` gets the predictions."""
+    cfg = load_config(config, data_root=data_root, amp=amp, cfg_options=cfg_options)
+    with building(cfg):
+        cfg.test_dataloader.dataset.split = split or cfg.test_dataloader.dataset.split
+        dataset = build_dataset(cfg.test_dataloader)
+        set_feature_widths(cfg, require_usable(cfg, ["test_dataloader"]))
+    if out:
+        refuse_overwrite(out, [checkpoint, dataset.ann_file])
+        cfg.test_evaluator.out_file = str(out)
+    elif not dataset.queries[0].span_sec and not cfg.test_evaluator.get("out_file"):
+        raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
+    cfg.load_from, cfg.resume = str(checkpoint), False
+    cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks", []) if hook["type"] != "EMAHook"]  # already averaged
+    cfg.default_hooks.logger.interval = 100
+    prepare_launch(cfg, launcher)
+    with tempfile.TemporaryDirectory() as scratch:
+        cfg.work_dir = str(work_dir or scratch)
+        with running(cfg) as runner:
+            with building(cfg):
+                metric = runner.test_evaluator.metrics[0]
+            runner.test()
+    return metric.scores

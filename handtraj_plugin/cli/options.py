@@ -1,0 +1,36 @@
+"""Arguments that the commands which take a config share."""
+
+import argparse
+from typing import Any
+
+
+def add_config_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("config", metavar="CONFIG", help="a file, or a shipped config such as small/handtraj")
+    parser.add_argument("--data-root", metavar="DIR", help="holds annotations/, video/, text/ and hands/")
+    parser.add_argument(
+        "--cfg-options", nargs="+", action="extend", default=[], metavar="K=V", help="override keys of the config"
+    )
+    return parser
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--amp", action="store_true", help="multiply in bfloat16, on a CPU too")
+    parser.add_argument(
+        "--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="default: pytorch under torchrun, else none"
+    )
+    parser.add_argument("--local-rank", "--local_rank", help=argparse.SUPPRESS)  # torch.distributed.launch passes it
+
+
+def cfg_options(args: argparse.Namespace) -> dict[str, Any]:
+    """``--cfg-options`` as mmengine reads it, which is not done while parsing because importing mmengine is slow."""
+    from mmengine.config import DictAction
+
+    from ..errors import InputError
+
+    parsed = argparse.Namespace(options=None)
+    try:
+        DictAction([], "options")(argparse.ArgumentParser(), parsed, args.cfg_options)
+    except (AssertionError, ValueError):
+        raise InputError(f"--cfg-options {' '.join(args.cfg_options)}: write KEY=VALUE, and lists as [a,b]") from None
+    return parsed.options

@@ -1,0 +1,38 @@
+"""``handtraj train``."""
+
+import argparse
+from typing import Any
+
+from .options import add_config_command, add_run_options, cfg_options
+
+
+def add_parser(commands: Any) -> None:
+    parser = add_config_command(commands, "train", "train a model, and print the path of its last checkpoint")
+    parser.add_argument("--work-dir", metavar="DIR", help="for checkpoints and logs (default: under work_dirs/)")
+    parser.add_argument("--load-from", metavar="CKPT", help="start from these weights, ours or GroundNLQ's")
+    parser.add_argument("--reset-heads", action="store_true", help="with --load-from, start the two heads afresh")
+    parser.add_argument("--resume", action="store_true", help="continue the run in the work folder")
+    parser.add_argument("--allow-overlap", action="store_true", help="accept validation clips that are also trained on")
+    add_run_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmengine.dist import is_main_process
+
+    from ..apis.training import train
+
+    checkpoint = train(
+        args.config,
+        args.data_root,
+        work_dir=args.work_dir,
+        load_from=args.load_from,
+        reset_heads=args.reset_heads,
+        resume=args.resume,
+        amp=args.amp,
+        allow_overlap=args.allow_overlap,
+        launcher=args.launcher,
+        cfg_options=cfg_options(args),
+    )
+    if is_main_process():
+        print(checkpoint)

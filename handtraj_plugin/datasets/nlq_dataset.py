@@ -1,0 +1,112 @@
+"""Queries with their features, from a data root."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.dataset import Compose
+from torch.utils.data import Dataset
+
+from ..errors import InputError
+from ..fileio.annotations import find_annotations, read_annotations
+from ..fileio.features import FeatureStore
+from ..registry import DATASETS, TRANSFORMS, build
+from ..structures import Query, TimeGrid
+from .sampler import SeededBatch
+
+
+def build_pipeline(transforms: Sequence[Any]) -> Compose:
+    return Compose([build(TRANSFORMS, transform) for transform in transforms])
+
+
+def clip_results(queries: Sequence[Query], video: np.ndarray, texts: Sequence[np.ndarray], step_sec: float) -> dict:
+    """What a pipeline starts from: one clip, and some of its queries."""
+    results = dict(queries=list(queries), video=video, texts=list(texts), grid=TimeGrid(len(video), step_sec))
+    if all(query.span_sec for query in queries):
+        results["spans_sec"] = np.array([query.span_sec for query in queries])
+    return results
+
+
+@DATASETS.register_module()
+class NLQDataset(Dataset):
+    """An index is a query. The queries of a batch that share a clip are loaded and transformed together.
+
+    ``ann_file`` and the folders of ``data_prefix`` are relative to ``data_root`` unless absolute; a part that is not
+    listed is the folder of its own name. ``step_sec`` applies where the video features have no ``meta.json`` that gives
+    it. With ``shuffle_hands``, a control, each clip gets another clip's hands.
+
+    The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``spans_sec`` where there are answers, ``hands_path``,
+    and ``<part>_dir`` for each part in ``data_prefix``.
+    """
+
+    def __init__(
+        self,
+        *,
+        data_root: str,
+        split: str,
+        ann_file: str | None = None,
+        data_prefix: Mapping[str, str] | None = None,
+        step_sec: float = 16 / 30,
+        pipeline: Sequence[Any] = (),
+        shuffle_hands: bool = False,
+        queries: Sequence[Query] | None = None,
+    ) -> None:
+        parts = {"video": "video", "text": "text", "hands": "hands", **(data_prefix or {})}
+        self.folders = {part: Path(data_root, Path(folder).expanduser()) for part, folder in parts.items()}
+        self.ann_file = Path(data_root, ann_file) if ann_file else find_annotations(data_root, split)
+        self.queries = list(read_annotations(self.ann_file) if queries is None else queries)
+        self.video, self.text = FeatureStore(self.folders["video"]), FeatureStore(self.folders["text"], "text")
+        self.step_sec = self.video.meta.step_sec or step_sec
+        self.pipeline = build_pipeline(pipeline)
+        clips = sorted({query.clip_uid for query in self.queries})
+        if shuffle_hands and len(clips) < 2:
+            raise InputError(f"{self.ann_file}: shuffle_hands needs two clips or more")
+        ring = list(np.random.default_rng(0).permutation(clips))
+        self._hands_of = dict(zip(ring, ring[1:] + ring[:1], strict=True)) if shuffle_hands else {}
+
+    @cached_property
+    def metainfo(self) -> dict[str, Any]:
+        """The kind of features, which checkpoints record. The widths are those of the first query's."""
+        return dict(
+            video_dim=self.video.read(self.queries[0].clip_uid).shape[1],
+            text_dim=self.text.read(self.queries[0].uid).shape[1],
+            step_sec=self.step_sec,
+            video_kind=self.video.meta.kind,
+            text_kind=self.text.meta.kind,
+        )
+
+    def by_clip(self, indices: Sequence[int]) -> dict[str, list[int]]:
+        groups: dict[str, list[int]] = {}
+        for index in indices:
+            groups.setdefault(self.queries[index].clip_uid, []).append(index)
+        return groups
+
+    def hands_path(self, clip_uid: str) -> Path:
+        return self.folders["hands"] / f"{self._hands_of.get(clip_uid, clip_uid)}.npz"
+
+    def __len__(self) -> int:
+        return len(self.queries)
+
+    def __getitem__(self, index: int) -> dict:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[dict]:
+        """The pipeline's results, one for each clip among ``indices``."""
+        if isinstance(indices, SeededBatch):
+            np.random.seed(indices.seed)  # transforms draw from numpy's global state, as is the rule in mm projects
+        return [self._load(clip_uid, group) for clip_uid, group in self.by_clip(indices).items()]
+
+    def _load(self, clip_uid: str, indices: list[int]) -> dict:
+        queries = [self.queries[index] for index in indices]
+        texts = [self._read(self.text, query.uid) for query in queries]
+        results = clip_results(queries, self._read(self.video, clip_uid), texts, self.step_sec)
+        results |= {f"{part}_dir": folder for part, folder in self.folders.items()}
+        return self.pipeline(results | dict(hands_path=self.hands_path(clip_uid)))
+
+    def _read(self, store: FeatureStore, key: str) -> np.ndarray:
+        array, width = store.read(key), self.metainfo[f"{store.part}_dim"]
+        if array.shape[1] != width:
+            raise InputError(f"{store.where(key)}: is {array.shape[1]} wide, where other features are {width}")
+        return array

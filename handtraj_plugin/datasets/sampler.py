@@ -1,0 +1,52 @@
+"""Batches whose queries share clips."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from torch.utils.data import Sampler
+
+from ..registry import DATA_SAMPLERS
+
+
+class SeededBatch(list[int]):
+    """Indices, and a seed for their augmentation that does not depend on which worker loads them, or when."""
+
+    def __init__(self, indices: Iterable[int], seed: int) -> None:
+        super().__init__(indices)
+        self.seed = seed
+
+
+@DATA_SAMPLERS.register_module()
+class ClipBatchSampler(Sampler[list[int]]):
+    """Takes the dataset, seed, epoch and rank from mmengine's ``DefaultSampler``, and makes its own order.
+
+    If the sampler shuffles, a batch is made of runs of up to ``queries_per_clip`` queries of one clip, and a few
+    batches repeat where that gives every rank as many. If not, a batch is one clip, and no query repeats.
+    """
+
+    def __init__(self, sampler: Any, batch_size: int, queries_per_clip: int = 1) -> None:
+        if min(batch_size, queries_per_clip) < 1:
+            raise ValueError("batch_size and queries_per_clip must be at least 1")
+        self.sampler, self.batch_size, self.queries_per_clip = sampler, batch_size, queries_per_clip
+        self._clips = list(sampler.dataset.by_clip(range(len(sampler.dataset))).values())
+
+    def __iter__(self) -> Iterator[list[int]]:
+        rank, world_size = self.sampler.rank, self.sampler.world_size
+        if not self.sampler.shuffle:
+            return iter([batch for clip in self._clips[rank::world_size] for batch in _cut(clip, self.batch_size)])
+        rng = np.random.default_rng([self.sampler.seed, self.sampler.epoch])
+        runs = [run for clip in self._clips for run in _cut(rng.permutation(clip).tolist(), self.queries_per_clip)]
+        batches = _cut([index for i in rng.permutation(len(runs)) for index in runs[i]], self.batch_size)
+        seeds = rng.integers(2**32, size=len(self) * world_size).tolist()
+        return iter([SeededBatch(batches[i % len(batches)], seeds[i]) for i in range(rank, len(seeds), world_size)])
+
+    def __len__(self) -> int:
+        if not self.sampler.shuffle:
+            return sum(1 for _ in self)
+        return math.ceil(len(self.sampler.dataset) / (self.batch_size * self.sampler.world_size))
+
+
+def _cut(indices: list[int], size: int) -> list[list[int]]:
+    return [indices[start : start + size] for start in range(0, len(indices), size)]

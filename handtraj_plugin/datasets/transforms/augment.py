@@ -1,0 +1,92 @@
+"""Random changes for training."""
+
+import math
+
+import numpy as np
+from mmcv.transforms import BaseTransform
+
+from ...registry import TRANSFORMS
+from ...structures import NUM_JOINTS, TimeGrid
+from ...structures.resampling import bursts
+
+
+@TRANSFORMS.register_module()
+class JitterWindows(BaseTransform):
+    """GroundNLQ's narration jitter: each of ``spans_sec`` grows by a whole factor, and still holds the original."""
+
+    def __init__(self, *, max_factor: int = 10) -> None:
+        self.max_factor = max_factor
+
+    def transform(self, results: dict) -> dict:
+        spans = results["spans_sec"]
+        growth = np.diff(spans) * np.random.randint(self.max_factor, size=(len(spans), 1))
+        results["spans_sec"] = spans + growth * (np.array([0, 1]) - np.random.rand(len(spans), 1))
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomTimeWarp(BaseTransform):
+    """Cuts up to ``crop`` of the time before the first answer and after the last, and changes the speed.
+
+    The speed changes by a factor between ``1 / stretch`` and ``stretch``. Changes ``grid`` and ``video``, whose rows
+    become the nearest to the new steps. Put it before the transforms that align streams to the grid.
+    """
+
+    def __init__(self, *, crop: float = 0.5, stretch: float = 1.0) -> None:
+        self.crop, self.stretch = crop, stretch
+
+    def transform(self, results: dict) -> dict:
+        grid, last_row = results["grid"], results["grid"].num_steps - 1
+        answers = grid.to_steps(results["spans_sec"]).clip(0, last_row)
+        first = np.random.uniform(0, self.crop) * answers.min()
+        last = last_row - np.random.uniform(0, self.crop) * (last_row - answers.max())
+        speed = self.stretch ** np.random.uniform(-1, 1)
+        if self.stretch == 1:
+            first = math.floor(first)  # so that the rows keep their own times
+        rows = first + speed * np.arange(math.ceil((last - first) / speed) + 1)
+        results["video"] = results["video"][np.rint(rows).astype(int).clip(max=last_row)]
+        results["grid"] = TimeGrid(len(rows), grid.step_sec * speed, float(grid.to_seconds(first)))
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomHandView(BaseTransform):
+    """Moves ``hands (..., 42, 4)`` as if the camera had turned by up to ``degrees``, zoomed and shifted."""
+
+    def __init__(self, *, degrees: float = 15, zoom: float = 1.2, shift: float = 0.1, mirror: float = 0) -> None:
+        self.degrees, self.zoom, self.shift, self.mirror = degrees, zoom, shift, mirror
+
+    def transform(self, results: dict) -> dict:
+        hands, mask = results["hands"], results["hands_mask"]
+        angle = math.radians(np.random.uniform(-self.degrees, self.degrees))
+        cos, sin = math.cos(angle), math.sin(angle)
+        matrix = np.eye(4, dtype=np.float32)
+        matrix[:2, :2] = [[cos, sin], [-sin, cos]]
+        matrix[:, :3] *= self.zoom ** np.random.uniform(-1, 1, 3)
+        if np.random.rand() < self.mirror:
+            matrix[:, 0] *= -1
+            hands, mask = np.roll(hands, NUM_JOINTS, -2), np.roll(mask, NUM_JOINTS, -1)
+        centre = np.array([0.5, 0.5, 0, 0], np.float32)
+        offset = centre - centre @ matrix
+        offset[:2] += np.random.uniform(-self.shift, self.shift, 2)
+        results["hands"] = ((hands.reshape(-1, 4) @ matrix).reshape(hands.shape) + offset) * mask[..., None]
+        results["hands_mask"] = mask
+        return results
+
+
+@TRANSFORMS.register_module()
+class DropHands(BaseTransform):
+    """With probability ``prob``, hides each hand for up to ``max_share`` of the time, as a detector does."""
+
+    def __init__(self, *, prob: float = 0.5, max_share: float = 0.3, burst_sec: float = 3.0) -> None:
+        self.prob, self.max_share, self.burst_sec = prob, max_share, burst_sec
+
+    def transform(self, results: dict) -> dict:
+        if np.random.rand() < self.prob:
+            mask, rng = results["hands_mask"], np.random.default_rng(np.random.randint(2**31))
+            times = results["grid"].sample_times(mask[0].size // mask.shape[-1]).ravel()
+            keep = 1 - rng.uniform(0, self.max_share)
+            kept = np.stack([bursts(times, keep=keep, burst_sec=self.burst_sec, rng=rng) for _ in range(2)], -1)
+            results["hands_mask"] = mask & kept.repeat(NUM_JOINTS, -1).reshape(mask.shape)
+            results["hands"] = results["hands"] * results["hands_mask"][..., None]
+        return results

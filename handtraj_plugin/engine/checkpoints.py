@@ -1,0 +1,109 @@
+"""Reading a checkpoint safely, and refusing one that does not fit."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..fileio.arrays import read_torch, reading
+from .groundnlq_weights import from_groundnlq, is_groundnlq
+
+FORMAT_VERSION = 1
+NEW_MODULES = ("stream_encoders.", "neck.")
+_HEADS = ("head.cls_", "head.reg_", "head.normaliser")
+_MAX_BYTES = 8 * 2**30
+_FEATURE_NAMES = dict(
+    video_dim="video features of width",
+    text_dim="text features of width",
+    step_sec="a step, in seconds, of",
+    video_kind="video features from",
+    text_kind="text features from",
+)
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    """Ours or GroundNLQ's, as stored. Only tensors and plain data are loaded."""
+    with reading(path):
+        checkpoint = read_torch(Path(path), _MAX_BYTES)
+        weights = checkpoint.get("state_dict") if isinstance(checkpoint, dict) else None
+        if not isinstance(weights, dict) or not all(
+            type(k) is str and isinstance(v, Tensor) for k, v in weights.items()
+        ):
+            raise InputError("is not a checkpoint: it has no 'state_dict' of tensors")
+        if not isinstance(meta := checkpoint.get("meta", {}), dict):
+            raise InputError("is not a checkpoint: its 'meta' is not a dict")
+        if (version := meta.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise InputError(f"has format version {version}; upgrade handtraj_plugin to read it")
+    return checkpoint
+
+
+def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
+    weights = {name.removeprefix("module."): value for name, value in checkpoint["state_dict"].items()}
+    return from_groundnlq(weights) if is_groundnlq(weights) else weights
+
+
+def features_of(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """What the checkpoint was trained on, as in ``NLQDataset.metainfo``; None where it does not say."""
+    stored, weights = checkpoint.get("meta", {}).get("dataset_meta") or {}, weights_of(checkpoint)
+    features = {key: stored.get(key) for key in _FEATURE_NAMES}
+    for part in ("video", "text"):
+        if (weight := weights.get(f"backbone.{part}_embed.convs.0.weight")) is not None and weight.ndim == 3:
+            features[f"{part}_dim"] = weight.shape[1]
+    return features
+
+
+def feature_mismatches(trained: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
+    """How features differ from those trained on. Steps within 1% are alike, as are Ego4D's 16 and 16.043 frames."""
+    return [
+        f"was trained on {name} {a}, not {b}"
+        for key, name in _FEATURE_NAMES.items()
+        if (a := trained.get(key)) is not None and (b := given.get(key)) is not None
+        if not (math.isclose(a, b, rel_tol=0.01) if key == "step_sec" else a == b)
+    ]
+
+
+def settings_of(model: nn.Module) -> dict[str, Any]:
+    """The options that change what weights compute without changing their shapes, such as the number of heads."""
+    modules = {name: getattr(module, "settings", {}) for name, module in model.named_modules()}
+    return json.loads(json.dumps({f"{name}.{k}": v for name, own in modules.items() for k, v in own.items()}))
+
+
+def fit_weights(
+    checkpoint: Mapping[str, Any], model: nn.Module, *, warm_start: bool = False, reset_heads: bool = False
+) -> dict[str, Tensor]:
+    """A complete state dict for ``model``. For a warm start, new modules may be missing, and keep their own values."""
+    weights, own = weights_of(checkpoint), model.state_dict()
+    if reset_heads:
+        weights = {name: value for name, value in weights.items() if not name.startswith(_HEADS)}
+    optional = ("head.normaliser", *(NEW_MODULES if warm_start else ()), *(_HEADS if reset_heads else ()))
+    stored_settings = checkpoint.get("meta", {}).get("settings", {})
+    problems = {
+        "lacks": [name for name in own if name not in weights and not name.startswith(optional)],
+        "has weights that the model does not:": [name for name in weights if name not in own],
+        "has other shapes:": [
+            f"{name} is {tuple(value.shape)}, not {tuple(own[name].shape)}"
+            for name, value in weights.items()
+            if name in own and value.shape != own[name].shape
+        ],
+        "was trained with": [
+            f"{name}={stored_settings[name]}, not {value}"
+            for name, value in settings_of(model).items()
+            if stored_settings.get(name, value) != value and (not warm_start or name.endswith("num_heads"))
+        ],
+    }
+    found = [
+        f"it {verb} {names[0]}" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
+        for verb, names in problems.items()
+        if names
+    ]
+    if found:
+        raise InputError(
+            f"does not fit the config's model: {'; '.join(found)}. Use the config that it was trained with"
+        )
+    if broken := next((name for name, value in weights.items() if not value.isfinite().all()), None):
+        raise InputError(f"holds NaN or infinity in {broken}")
+    return {name: weights.get(name, value) for name, value in own.items()}

@@ -1,0 +1,74 @@
+"""The paper's trajectory encoder (Eq. 1-3)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...registry import MODELS
+from ..layers import EXCLUDED, Attention, Linear, TimeConv, TransformerBlock, Window, head_slopes, masked
+
+
+@MODELS.register_module()
+class TrajectoryEncoder(nn.Module):
+    """Turns landmarks ``(N, T, num_landmarks, in_dim)`` and their mask into ``E_h (N, T, out_dim)`` and its mask.
+
+    A step is valid if any of its landmarks is; the others come out as zero. Temporal attention covers ``window`` steps
+    with a bias of ``-slope * distance``; None for both makes it global and unbiased. ``conv_blocks`` temporal
+    convolutions, which the paper does not have, come before it. ``presence_only`` is a control that discards every
+    value and keeps the mask.
+    """
+
+    slopes: Tensor | None
+
+    def __init__(
+        self,
+        *,
+        out_dim: int = 384,
+        num_landmarks: int = 42,
+        in_dim: int = 4,
+        width: int = 96,
+        hidden: int = 320,
+        num_heads: int = 4,
+        window: int | None = 33,
+        slopes: Sequence[float] | None = (4, 2, 1, 0.25),
+        conv_blocks: int = 0,
+        presence_only: bool = False,
+    ) -> None:
+        super().__init__()
+        self.window, self.presence_only = window, presence_only
+        self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, presence_only=presence_only)
+        self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
+        self.projections = nn.Parameter(torch.randn(num_landmarks, in_dim, width) * in_dim**-0.5)  # W_r
+        self.positions = nn.Parameter(torch.randn(num_landmarks, width) * 0.02)  # p
+        self.query = nn.Parameter(torch.randn(width) * 0.02)  # q
+        self.pool = Attention(width, num_heads)
+        self.convs = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(width), TimeConv(width, width, bias=True), nn.GELU(), Linear(width, width))
+            for _ in range(conv_blocks)
+        )
+        self.temporal = TransformerBlock(width, num_heads, hidden)
+        self.norm = nn.LayerNorm(width)
+        self.proj = Linear(width, out_dim)
+
+    def forward(self, landmarks: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        seen = mask.any(-1)
+        x = masked(self._pool(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask), seen).float()
+        for norm, *layers in self.convs:  # type: ignore[misc]
+            x = x + nn.Sequential(*layers)(masked(norm(x), seen))
+        x = self.temporal(x, Window(seen, self.window, self.slopes))
+        return masked(self.proj(self.norm(x)), seen), seen  # Eq. 3
+
+    def _pool(self, landmarks: Tensor, mask: Tensor) -> Tensor:
+        """Eq. 1 and 2, without making the tokens: they are linear in the landmarks, and the query is fixed."""
+        heads = (self.pool.num_heads, -1)
+        raw = F.pad(masked(landmarks, mask), (0, 1), value=1.0)
+        basis = torch.cat([self.projections, self.positions[:, None]], 1)  # Eq. 1: token l is raw[l] @ basis[l]
+        query = self.pool.query(self.query).view(heads)
+        keys = (self.pool.key(basis).unflatten(-1, heads) * query).sum(-1) * query.shape[-1] ** -0.5
+        scores = torch.einsum("ntlf,lfh->nthl", raw, keys)
+        weights = torch.where(mask[:, :, None], scores, EXCLUDED).softmax(-1)
+        values = F.linear(basis, self.pool.value.weight).unflatten(-1, heads)
+        pooled = torch.einsum("nthlf,lfhd->nthd", weights[..., None] * raw[:, :, None], values)
+        return self.pool.proj(pooled.flatten(-2) + self.pool.value.bias)  # Eq. 2

@@ -1,0 +1,53 @@
+"""A segment head's raw output, and the targets and losses that train it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_CENTRE_RADIUS = 1.5  # strides
+_ALPHA, _GAMMA, _SMOOTHING = 0.25, 2, 0.1
+_EPS = 1e-8
+
+
+class Points(NamedTuple):
+    """``P`` points, the pyramid's levels one after another, in float32."""
+
+    logits: Tensor  # (B, P)
+    offsets: Tensor  # (B, P, 2): strides back to the span's start, and on to its end
+    mask: Tensor  # (B, P)
+    steps: Tensor  # (P,): where each point lies
+    strides: Tensor  # (P,): 2 to the power of its level
+
+
+def assign(points: Points, spans: Tensor, *, top_stride: int, at_least_one: bool) -> tuple[Tensor, Tensor]:
+    """Which points ``(B, P)`` are positive for ``spans (B, 2)`` in steps, and every point's target offsets."""
+    steps, strides = points.steps, points.strides
+    distances = torch.stack([steps - spans[:, :1], spans[:, 1:] - steps], -1)
+    off_centre = (steps - spans.mean(1, keepdim=True)).abs() / strides
+    far = distances.amax(-1) / strides
+    # Level l answers for distances of 2^l to 2^(l+2) steps; the first has no lower bound and the last no upper one.
+    in_range = ((far >= 1) | (strides == 1)) & ((far <= 4) | (strides == top_stride))
+    positive = (distances.amin(-1) > 0) & (off_centre < _CENTRE_RADIUS) & in_range & points.mask
+    if at_least_one:
+        cost = torch.where(points.mask, off_centre + 1e3 * ~in_range, torch.inf)
+        nearest = torch.arange(len(steps), device=steps.device) == cost.argmin(1, keepdim=True)
+        positive = positive | (nearest & ~positive.any(1, keepdim=True))
+    return positive, distances.clamp(min=0) / strides[:, None]
+
+
+def focal_loss(logits: Tensor, positive: Tensor) -> Tensor:
+    """The sigmoid focal loss of each point, on smoothed targets."""
+    target = positive * (1 - _SMOOTHING) + _SMOOTHING / 2
+    wrong = torch.lerp(target, 1 - target, logits.sigmoid())
+    alpha = _ALPHA * target + (1 - _ALPHA) * (1 - target)
+    return alpha * wrong**_GAMMA * F.binary_cross_entropy_with_logits(logits, target, reduction="none")
+
+
+def diou_loss(offsets: Tensor, targets: Tensor) -> Tensor:
+    """The distance-IoU loss of two spans around each point, given as non-negative offsets."""
+    overlap = torch.minimum(offsets, targets).sum(-1)
+    hull = torch.maximum(offsets, targets).sum(-1).clamp(min=_EPS)
+    error = offsets - targets
+    return 1 - overlap / hull + ((error[..., 1] - error[..., 0]) / 2 / hull) ** 2

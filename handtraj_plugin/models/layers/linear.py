@@ -1,0 +1,65 @@
+"""Linear layers and convolutions over channels-last ``(B, T, C)`` sequences."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_MIN_CONV_PRODUCTS = 2**23  # below this many multiplications, calling a convolution costs more than it gains
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int = 1, groups: int = 1) -> Tensor:
+    image = x.contiguous().unsqueeze(1).permute(0, 3, 1, 2)  # a channels-last image one pixel high: nothing is copied
+    out = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), (0, weight.shape[-1] // 2), groups=groups)
+    return out.permute(0, 2, 3, 1).squeeze(1)
+
+
+class Linear(nn.Linear):
+    """``nn.Linear`` with a bias that starts at zero.
+
+    On a CPU, large products run as 1x1 convolutions: torch gives those to oneDNN, which uses the widest instructions
+    of any maker's processor, and plain products to MKL, which on AMD's does not.
+    """
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cpu or x.numel() * self.out_features < _MIN_CONV_PRODUCTS:
+            return super().forward(x)
+        out = _convolve(x.reshape(1, -1, self.in_features), self.weight.unsqueeze(-1), self.bias)
+        return out.view(*x.shape[:-1], -1)
+
+    def zero_(self) -> "Linear":
+        """Start with an output of zero, so that a new branch leaves a trained model as it was."""
+        nn.init.zeros_(self.weight)
+        return self
+
+
+class TimeConv(nn.Conv1d):
+    """A convolution along ``T``, zero-padded so that output ``i`` is centred on input ``i * stride``."""
+
+    def __init__(
+        self, in_dim: int, out_dim: int, kernel: int = 3, *, stride: int = 1, groups: int = 1, bias: bool = False
+    ) -> None:
+        super().__init__(in_dim, out_dim, kernel, stride, kernel // 2, groups=groups, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _convolve(x, self.weight, self.bias, self.stride[0], self.groups)
+
+
+def masked(x: Tensor, mask: Tensor) -> Tensor:
+    """``x`` with zeros where ``mask``, which lacks the last axis, is false. NaN does not get through."""
+    return torch.where(mask.unsqueeze(-1), x, 0)
+
+
+def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
+    """``(B, C)``: the mean of finite ``x (B, T, C)`` over the valid steps, and zero where there are none."""
+    weights = mask / mask.sum(1, keepdim=True).clamp(min=1)
+    return (weights.unsqueeze(1).to(x.dtype) @ x).squeeze(1)
+
+
+def pad_steps(x: Tensor, after: int = 1) -> Tensor:
+    """Append zeros, or masked steps, along axis 1."""
+    return torch.cat([x, x.new_zeros(len(x), after, *x.shape[2:])], 1)

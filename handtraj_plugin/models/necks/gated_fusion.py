@@ -1,0 +1,161 @@
+"""The paper's trajectory fusion (Eq. 4-6), for any number of named streams."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...registry import MODELS
+from ..layers import Attention, Linear, TextAttention, TransformerBlock, Window, head_slopes, masked, masked_mean
+
+
+class ProjectedStream(NamedTuple):
+    """A stream's mask, and its keys and values for each block. None of it depends on the query."""
+
+    mask: Tensor
+    keys: list[Tensor]
+    values: list[Tensor]
+
+
+class ClipGate(nn.Sequential):
+    """The paper's gate: one number for a clip, from its branch's average over the valid steps."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(Linear(width, width // 4), nn.GELU(), Linear(width // 4, 1), nn.Sigmoid())
+
+    def forward(self, update: Tensor, mask: Tensor, *_: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(masked_mean(update, mask))[:, None]
+
+
+class StepGate(nn.Module):
+    """A gate for each step and channel, which also reads the query and whether the stream is seen at that step."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        hidden = max(width // 4, 64)
+        self.from_update = Linear(width, hidden)
+        self.from_query = Linear(width, hidden, bias=False)
+        self.from_seen = nn.Parameter(torch.zeros(hidden))
+        self.out = Linear(hidden, width)
+
+    def forward(self, update: Tensor, mask: Tensor, query: Tensor, seen: Tensor) -> Tensor:
+        hidden = self.from_update(update) + self.from_query(query)[:, None] + seen[..., None] * self.from_seen
+        return self.out(F.gelu(hidden)).sigmoid()
+
+
+_GATES = {"clip": ClipGate, "step": StepGate}
+
+
+class FusionBlock(nn.Module):
+    def __init__(self, width: int, num_heads: int, streams: Sequence[str], gate: str) -> None:
+        super().__init__()
+        self.video_norm, self.text_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.text_attn, self.text_gate = TextAttention(width, num_heads), ClipGate(width)
+        self.attns = nn.ModuleDict({name: Attention(width, num_heads) for name in streams})
+        self.gates = nn.ModuleDict({name: _GATES[gate](width) for name in streams})
+        self.refine = TransformerBlock(width, num_heads, 4 * width, identity=True)
+        for module in self.modules():
+            if isinstance(module, Attention):
+                module.proj.zero_()
+
+    def forward(
+        self, x: Tensor, window: Window, text: Tensor, text_mask: Tensor, streams: Mapping[str, tuple]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        mask, normed, text = window.mask, self.video_norm(x), self.text_norm(text)
+        update = self.text_attn(normed, text, text_mask)  # Eq. 4
+        gate = self.text_gate(update, mask)
+        x = torch.addcmul(x, gate, update)  # Eq. 5
+        gates = {"text": gate.flatten()}
+        for name, (key, value, stream_window) in streams.items():
+            attn: Attention = self.attns[name]  # type: ignore[assignment]
+            in_reach = stream_window.in_reach & mask
+            update = masked(attn.attend(normed, key, value, stream_window), in_reach)  # Eq. 4
+            gate = self.gates[name](update, mask, masked_mean(text, text_mask), stream_window.mask)
+            x = torch.addcmul(x, gate, update)  # Eq. 5
+            gates[name] = masked_mean(gate.detach().mean(-1, keepdim=True).expand(*mask.shape, 1), mask).flatten()
+        return self.refine(x, window), gates  # Eq. 6
+
+
+@MODELS.register_module()
+class GatedTrajectoryFusion(nn.Module):
+    """Adds the text and the named ``streams`` to the video tokens, each through its own attention and gate.
+
+    A new module returns the video tokens unchanged. Attention to a stream covers ``window`` steps with a bias of
+    ``-slope * distance``, and self-attention covers ``self_window``; None makes either global, or unbiased.
+    ``gate`` is ``'clip'``, the paper's, or ``'step'``.
+    """
+
+    slopes: Tensor | None
+
+    def __init__(
+        self,
+        *,
+        width: int = 384,
+        num_heads: int = 4,
+        num_blocks: int = 2,
+        streams: Sequence[str] = ("hands",),
+        window: int | None = 33,
+        slopes: Sequence[float] | None = (4, 2, 1, 0.25),
+        self_window: int | None = 9,
+        gate: str = "clip",
+    ) -> None:
+        super().__init__()
+        if gate not in _GATES or "text" in streams:
+            raise ValueError(f"gate must be one of {list(_GATES)}, and no stream may be named 'text'")
+        self.streams, self.window, self.self_window = tuple(streams), window, self_window
+        self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, self_window=self_window)
+        self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
+        self.blocks = nn.ModuleList(FusionBlock(width, num_heads, streams, gate) for _ in range(num_blocks))
+
+    def forward(
+        self,
+        video: Tensor,
+        video_mask: Tensor,
+        text: Tensor,
+        text_mask: Tensor,
+        streams: Mapping[str, tuple[Tensor, Tensor]],
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """``E_o (B, T, C)``, and for ``'text'`` and each stream the mean gates ``(B, num_blocks)``.
+
+        ``video`` is ``(B, T, C)``, ``text`` is ``(B, L, C)``, and each stream is ``(B, T, C)`` with its ``(B, T)`` mask.
+        """
+        rows = torch.arange(len(video), device=video.device)
+        video, text = masked(video, video_mask), masked(text, text_mask)
+        return self.fuse(video, video_mask, text, text_mask, self.project(streams), rows)
+
+    def project(self, streams: Mapping[str, tuple[Tensor, Tensor]]) -> dict[str, ProjectedStream]:
+        """The part of ``forward`` that can be done once for each clip."""
+        projected = {}
+        for name in self.streams:
+            x, mask = streams[name]
+            x, attns = masked(x, mask), [block.get_submodule(f"attns.{name}") for block in self.blocks]
+            projected[name] = ProjectedStream(mask, [a.key(x) for a in attns], [a.value(x) for a in attns])
+        return projected
+
+    def fuse(
+        self,
+        video: Tensor,
+        video_mask: Tensor,
+        text: Tensor,
+        text_mask: Tensor,
+        streams: Mapping[str, ProjectedStream],
+        clip_index: Tensor,
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The rest of ``forward``, for finite inputs. Query ``b`` reads row ``clip_index[b]`` of each stream."""
+        window = Window(video_mask, self.self_window)
+        windows = {
+            name: Window(stream.mask[clip_index] & video_mask, self.window, self.slopes)
+            for name, stream in streams.items()
+        }
+        gates = []
+        for i, block in enumerate(self.blocks):
+            inputs = {
+                name: (s.keys[i].index_select(0, clip_index), s.values[i].index_select(0, clip_index), windows[name])
+                for name, s in streams.items()
+            }
+            video, block_gates = block(video, window, text, text_mask, inputs)
+            gates.append(block_gates)
+        means = {name: torch.stack([g[name] for g in gates], 1).detach().float() for name in gates[0]}
+        return masked(video, video_mask), means
