@@ -3,6 +3,7 @@
 import hashlib
 import re
 import reprlib
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -213,7 +214,8 @@ def _csv_entries(text: str) -> _Entries:
         for name in ("video", "query", *(("start", "end") if times else ())):
             if not cells[name]:
                 raise InputError(f"the {name} cell is empty")
-        clip_uid, question = _clip_uid(cells["video"], paths), " ".join(cells["query"].split())
+        clip_uid = _clip_uid(cells["video"], paths)
+        question = " ".join(unicodedata.normalize("NFC", cells["query"]).split())
         digest = hashlib.sha256(f"{clip_uid}\n{question}".encode()).hexdigest()[:10]
         annotation_uid = re.sub(r"[^\w-]", "_", clip_uid, flags=re.ASCII)[:100] + f"-{digest}"
         asked[annotation_uid] += 1

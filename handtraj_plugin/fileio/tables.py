@@ -13,18 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..limits import MAX_ARRAY_BYTES
 
+MAX_TEXT_BYTES = 2**29  # about two million narrations
 _HEADER_WITHIN_ROWS = 30
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5 or 1 234,5
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:[.,]\d+)?)")
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
 def read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_ARRAY_BYTES:
-        raise InputError(f"is larger than the limit of {MAX_ARRAY_BYTES >> 30} GiB")
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -63,6 +64,10 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_")
 
 
+def _ungrouped(cell: str) -> str:
+    return cell.replace(match[1], "") if (match := _GROUPED.fullmatch(cell)) else cell
+
+
 class Table:
     """The rows under the first line that names the ``required`` columns, whichever separator that line uses.
 
@@ -92,8 +97,9 @@ class Table:
         return {name: row[index] if index < len(row) else "" for name, index in self.columns.items()}
 
     def number(self, cell: str, name: str) -> float:
+        cell = _ungrouped(cell)
         if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
-            raise InputError(f"{name} must be a number without units or thousands marks, not {reprlib.repr(cell)}")
+            raise InputError(f"{name} must be a plain, finite number, not {reprlib.repr(cell)}")
         if (match := _MAYBE_THOUSANDS.fullmatch(cell)) and match[1] not in self._decimal_marks:
             whole = cell.replace(match[1], "")
             raise InputError(f"{name} '{cell}' is ambiguous; write {whole} or {cell}0")
@@ -112,7 +118,7 @@ class Table:
     def _decimal_marks(self) -> set[str]:
         """The marks that some number shows to be decimal. Where none does, the separator's usual one."""
         indices = [self.columns[name] for name in self._numeric if name in self.columns]
-        cells = (row[index] for _, row in self.rows for index in indices if index < len(row))
+        cells = (_ungrouped(row[index]) for _, row in self.rows for index in indices if index < len(row))
         marks = {mark for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell) for mark in ".," if mark in cell}
         return marks or set(".," if self._delimiter == ";" else ".")
 

@@ -66,7 +66,7 @@ function lanes(question) {
   };
   const band = () => answer && bar(answer, length, "band");
   if (timeline && duration) {
-    lane(`Score, up to ${timeline.peak.toPrecision(2)}`, "model tall", band(), area(timeline.values, duration / length));
+    lane(`Score\npeak ${timeline.peak.toPrecision(2)}`, "model tall", band(), area(timeline.values, duration / length));
   }
   if (answer) lane("Answer", "answer", bar(answer, length));
   if (spans.length) lane("Top span", "model", band(), bar(spans[0], length));
