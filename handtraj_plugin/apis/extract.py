@@ -135,7 +135,7 @@ def _hands_job(
     write_hands(folder / f"{video.stem}.npz", scan.hands, frame_size=scan.frame_size, detector=detector.name, **origin)
     steps = scan.hands.steps_seen(TimeGrid(math.ceil(len(scan.hands.times) / detector.per_step), step_sec))
     frames = scan.hands.detected.any((1, 2))
-    return f"a hand in {steps.mean():.0%} of {len(steps)} steps and {frames.mean():.0%} of {len(frames)} frames"
+    return f"a hand in {steps.mean():.0%} of {len(steps)} steps and {frames.mean():.0%} of {frames.size} frames"
 
 
 def _video_job(

@@ -17,6 +17,7 @@ from .hand_model import hand_model, model_digest
 from .hand_sides import is_same_hand, swapped_frames
 
 _MAX_PER_STEP = 16
+PALM_CONFIDENCE = 0.3  # low, since a palm is only a proposal, which the landmark model then checks
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class HandDetector:
             tasks.BaseOptions(model_asset_buffer=self.model.read_bytes()),
             tasks.vision.RunningMode.VIDEO,
             num_hands=2,
-            min_hand_detection_confidence=self.confidence * 0.6,  # only a proposal, which the landmark model checks
+            min_hand_detection_confidence=min(self.confidence, PALM_CONFIDENCE),
             min_hand_presence_confidence=self.confidence,
         )
         try:

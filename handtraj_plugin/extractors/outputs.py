@@ -53,3 +53,10 @@ def claim(store: FeatureStore, kind: str, step_sec: float | None = None) -> None
 
 def _describe(kind: str | None, step_sec: float | None) -> str:
     return (f"'{kind}'" if kind else "an unknown encoder") + (f" at a step of {step_sec:.10g} s" if step_sec else "")
+
+
+def source_video(path: Path) -> Path | None:
+    """The video that a hands file was made from, if it says so and the video is still there."""
+    with reading(path), Npz(path) as archive:
+        source = Path(str(archive.array("source"))) if "source" in archive.names else None
+    return source if source and source.is_file() else None

@@ -1,0 +1,33 @@
+"""A clip as a model takes it, and reading one from stored features."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..extractors.outputs import source_video
+from ..fileio.features import FeatureMeta, FeatureStore
+from ..fileio.hands import read_hands
+from ..structures import HandTrack
+
+FEATURE_SUFFIXES = (".npy", ".npz", ".pt")
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedClip:
+    """What is not known, or was not asked for, is None."""
+
+    name: str
+    features: np.ndarray
+    meta: FeatureMeta
+    hands: HandTrack | None = None
+    video: Path | None = None
+    duration_sec: float | None = None
+
+
+def stored_clip(store: FeatureStore, name: str, *, with_hands: bool) -> EncodedClip:
+    """A clip of a data root's ``video`` store, with its file from the ``hands`` folder beside that, if there is one."""
+    features, hands_file = store.read(name), store.path.absolute().parent / "hands" / f"{name}.npz"
+    if with_hands and hands_file.is_file():
+        return EncodedClip(name, features, store.meta, read_hands(hands_file), source_video(hands_file))
+    return EncodedClip(name, features, store.meta)
