@@ -130,7 +130,7 @@ def _comparison_panels(result: dict[str, Any]) -> list[Panel]:
     overall, *by_metric = comparison_tables(result, _NAMES, ("R1@0.3", "R1@0.5"))
     return [
         Panel("Against the baseline", *overall, notes=[" ".join(comparison_notes(result, _NAMES))], unfolded=True),
-        *(Panel(f"{header[0]} gains by group", header, rows) for header, rows in by_metric),
+        *(Panel(f"{header[0]} differences by group", header, rows) for header, rows in by_metric),
     ]
 
 

@@ -12,7 +12,7 @@ from ..structures import HAND_BONES, HandTrack
 
 _COLOURS = ((255, 190, 40), (50, 230, 100))  # RGB: left amber, right green
 _MAX_SIDE = 320
-_REACH_SEC = 0.3  # how far a picture may move in time to land on a frame that the detector examined
+_REACH_SEC = 0.5  # how far a picture may move in time to land on a frame that the detector examined
 
 
 def _opencv() -> Any:
