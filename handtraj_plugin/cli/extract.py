@@ -56,7 +56,8 @@ def add_hand_model_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run_hands(args: argparse.Namespace) -> None:
-    require("av", "video")  # before the model is fetched for nothing
+    for module in ("av", "mediapipe"):  # before the model is fetched, and not once for each video
+        require(module, "video")
     from ..apis.extract import extract_hands
     from ..extractors.hand_model import hand_model
     from ..extractors.hands import HandDetector

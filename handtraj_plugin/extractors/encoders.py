@@ -1,6 +1,7 @@
 """Frozen image-text encoders, which turn frames and questions into features."""
 
 import hashlib
+import inspect
 import logging
 import os
 from abc import ABC, abstractmethod
@@ -63,8 +64,10 @@ def build_encoder(source: "str | Path | FrozenEncoder | None" = None, type: str 
         encoder_class = ENCODERS.module_dict.get(type)  # `get` would import whichever module the file named
     else:
         encoder_class = ENCODERS.get(type)
-    if encoder_class is None:
-        raise InputError(f"{source}: is of type '{type}'; the encoder types are {', '.join(ENCODERS.module_dict)}")
+    if not (inspect.isclass(encoder_class) and issubclass(encoder_class, FrozenEncoder)):
+        raise InputError(
+            f"{source}: its type '{type}' is not a FrozenEncoder or one of {', '.join(ENCODERS.module_dict)}"
+        )
     return encoder_class(source)
 
 

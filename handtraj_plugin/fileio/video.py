@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,9 @@ class Video:
         self._container, self._max_side = container, max_side
         self._stream = container.streams.best("video")
         if self._stream is None or self._stream.disposition & self._stream.disposition.attached_pic:
-            raise InputError(f"{path}: has no video stream")
+            raise InputError(f"{path}: is cut off, or has no video stream")
         if self._stream.codec_context is None or container.format.name == "tty":  # FFmpeg plays text files
-            raise InputError(f"{path}: is not a video that FFmpeg can decode")
+            raise InputError(f"{path}: is cut off, or not a video that FFmpeg can decode")
         self._stream.thread_type = "AUTO"
         self._origin_sec = float((self._stream.start_time or 0) * self._stream.time_base)
         self._frame_sec = float(1 / (self._stream.average_rate or self._stream.guessed_rate or 30))
@@ -56,13 +57,24 @@ class Video:
         shown: Iterator[tuple[Any, float, float]] = iter(())
         for time_sec in times_sec:
             if time_sec > end_sec + _SEEK_SEC:
-                self._container.seek(int((self._origin_sec + time_sec) / self._stream.time_base), stream=self._stream)
-                shown = self._shown(self._container.decode(self._stream))
+                shown = self._shown_from(time_sec)
             while time_sec >= end_sec - _ROUNDING_SEC and (following := next(shown, None)):
                 frame, _, end_sec = following
             if frame is None:
                 raise InputError(f"{self.path}: has no frame at {time_sec:.1f} s")
             yield self._upright(frame)
+
+    def _shown_from(self, time_sec: float) -> Iterator[tuple[Any, float, float]]:
+        """Without an index, as in MPEG-TS, a seek lands after the key frame that it needs: so aim ever earlier."""
+        early_sec = 0.0
+        while True:
+            target_sec = max(0, self._origin_sec + time_sec - early_sec)
+            self._container.seek(int(target_sec / self._stream.time_base), stream=self._stream)
+            shown = self._shown(self._container.decode(self._stream))
+            first = list(islice(shown, 1))
+            if early_sec > time_sec or (first and first[0][1] <= time_sec + _ROUNDING_SEC):
+                return chain(first, shown)
+            early_sec = 2 * early_sec + _SEEK_SEC
 
     def _check_length(self, length_sec: float, step_sec: float) -> None:
         if length_sec > MAX_CLIP_SEC or length_sec > MAX_CLIP_STEPS * step_sec:

@@ -1,0 +1,71 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from handtraj_plugin import InputError
+from handtraj_plugin.extractors.encoders import build_encoder
+
+pytest_plugins = ["tests.media"]
+
+
+@pytest.mark.parametrize(
+    ("name", "padding"), [("siglip", dict(padding="max_length", max_length=64)), ("clip", dict(padding=True))]
+)
+def test_embeddings_are_the_models_own(tiny_models, name, padding):
+    folder, texts = tiny_models[name], ["a cup", "where is the knife?"]
+    frames = list(np.random.default_rng(0).integers(0, 256, (3, 40, 60, 3), np.uint8))
+    tokens = transformers.AutoTokenizer.from_pretrained(folder)(texts, **padding)
+    pixels = transformers.AutoImageProcessor.from_pretrained(folder)(frames, return_tensors="pt")
+    with torch.no_grad():
+        expected = transformers.AutoModel.from_pretrained(folder)(torch.tensor(tokens.input_ids), **pixels)
+    encoder = build_encoder(folder)
+    for ours, theirs, tolerance in (
+        (encoder.encode_frames(frames), expected.image_embeds, 0.05),  # bfloat16
+        (encoder.embed_texts(texts), expected.text_embeds, 1e-5),
+    ):
+        np.testing.assert_allclose(ours / np.linalg.norm(ours, axis=1, keepdims=True), theirs, atol=tolerance)
+
+
+@pytest.mark.parametrize("name", ["siglip", "clip"])
+def test_tokens_do_not_depend_on_the_batch(tiny_models, name):
+    encoder = build_encoder(tiny_models[name])
+    short, long = encoder.encode_tokens(["cup", "knife " * 100])
+    np.testing.assert_allclose(short, encoder.encode_tokens(["Cup"])[0], atol=1e-5)
+    assert len(short) < len(long) == {"siglip": 64, "clip": 30}[name]
+
+
+def test_clip_tokens_follow_groundnlq(tiny_models):
+    folder = tiny_models["clip"]
+    ids = transformers.AutoTokenizer.from_pretrained(folder)("where is it?", return_tensors="pt").input_ids
+    with torch.no_grad():
+        expected = transformers.CLIPModel.from_pretrained(folder).text_model(ids).last_hidden_state[0, 1:-1]
+    for tokens in build_encoder(folder).encode_tokens(["Where is it", " WHERE is it?? .", "where is it."]):
+        np.testing.assert_allclose(tokens, expected, atol=1e-5)
+
+
+def test_a_folders_kind_follows_its_weights_and_missing_ones_are_refused(tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models["clip"], tmp_path / "clip")
+    assert build_encoder(folder).kind == build_encoder(tiny_models["clip"]).kind
+    weights = {name: value.clone() for name, value in load_file(folder / "model.safetensors").items()}
+    del weights["text_projection.weight"]
+    save_file(weights, folder / "model.safetensors")
+    assert build_encoder(folder).kind != build_encoder(tiny_models["clip"]).kind
+    with pytest.raises(InputError, match=r"lack 1 tensors, such as text_projection\.weight"):
+        build_encoder(folder).embed_texts(["cup"])
+
+
+def test_other_folders_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"config\.json"):
+        build_encoder(tmp_path)
+    for model_type in ("bert", "pathlib.Path"):  # a class is imported only when the user names it
+        (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
+        with pytest.raises(InputError, match=f"'{model_type}'.*siglip, clip"):
+            build_encoder(tmp_path)
+    for encoder_type in ("no_such_module.Encoder", "pathlib.Path"):
+        with pytest.raises(InputError, match=encoder_type):
+            build_encoder(tmp_path, encoder_type)
