@@ -3,6 +3,7 @@
 import argparse
 import logging
 from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,8 @@ def add_hand_model_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run_hands(args: argparse.Namespace) -> None:
-    for module in ("av", "mediapipe"):  # before the model is fetched, and not once for each video
-        require(module, "video")
+    if not find_spec("mediapipe"):  # said once, not by each worker; the import itself would take half a second
+        require("mediapipe", "video")
     from ..apis.extract import extract_hands
     from ..extractors.hand_model import hand_model
     from ..extractors.hands import HandDetector

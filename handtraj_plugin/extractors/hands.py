@@ -46,20 +46,22 @@ class HandDetector:
     @contextmanager
     def tracker(self) -> Iterator["HandTracker"]:
         """A tracker for one clip. A landmarker remembers the hands that it saw last, so none is used twice."""
-        tasks = require("mediapipe", "video").tasks
-        options = tasks.vision.HandLandmarkerOptions(
-            tasks.BaseOptions(model_asset_buffer=self.model.read_bytes()),
-            tasks.vision.RunningMode.VIDEO,
-            num_hands=2,
-            min_hand_detection_confidence=min(self.confidence, PALM_CONFIDENCE),
-            min_hand_presence_confidence=self.confidence,
-        )
         try:
+            tasks = require("mediapipe", "video").tasks
+            options = tasks.vision.HandLandmarkerOptions(
+                tasks.BaseOptions(model_asset_buffer=self.model.read_bytes()),
+                tasks.vision.RunningMode.VIDEO,
+                num_hands=2,
+                min_hand_detection_confidence=min(self.confidence, PALM_CONFIDENCE),
+                min_hand_presence_confidence=self.confidence,
+            )
             with _native_log_silenced():
                 landmarker = tasks.vision.HandLandmarker.create_from_options(options)
-        except OSError as error:
+        except InputError:
+            raise
+        except (ImportError, OSError) as error:  # from the dynamic loader
             raise InputError(
-                f"MediaPipe cannot start ({error}). On Debian or Ubuntu: apt install libgl1 libegl1 libgles2"
+                f"MediaPipe cannot start ({error}). On Debian: apt install libgl1 libglib2.0-0 libegl1 libgles2"
             ) from None
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{self.model}: MediaPipe cannot load this hand model: {error}") from None

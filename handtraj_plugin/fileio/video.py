@@ -1,6 +1,7 @@
 """Upright RGB frames from video files, chosen by presentation time. A clip's time starts at its first frame."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -14,6 +15,7 @@ from ..limits import MAX_CLIP_SEC, MAX_CLIP_STEPS
 
 _ROUNDING_SEC = 0.002  # Matroska keeps times in whole milliseconds
 _MISSING_SEC = 0.25  # how far, beyond one frame, a whole file may end before its header says
+_REORDERED = 16  # how many packets apart H.264 may store two frames that follow each other
 _SEEK_SEC = 2.0  # a frame nearer than this is reached sooner by decoding on
 
 
@@ -40,7 +42,7 @@ class Video:
         """The frame on screen at each multiple of ``step_sec / per_step``, with the time that it shows."""
         self._check_length(self.declared_sec, step_sec)
         count, last_sec = 0, -math.inf
-        for frame, start_sec, end_sec in self._shown(self._decode_whole()):
+        for frame, start_sec, end_sec in self._shown(self._decode(step_sec / per_step)):
             self._check_length(end_sec, step_sec)
             self.decoded_sec, image = end_sec, None
             while (due_sec := count * step_sec / per_step) < end_sec - _ROUNDING_SEC:
@@ -83,13 +85,30 @@ class Video:
                 f" and {MAX_CLIP_STEPS:,} steps (of {step_sec:g} s); split it"
             )
 
-    def _decode_whole(self) -> Iterator[Any]:
+    def _decode(self, interval_sec: float) -> Iterator[Any]:
+        """The frames, less some that are on screen at no multiple of ``interval_sec`` and that no other refers to."""
+        codec, can_skip = self._stream.codec_context, False
+        # In other codecs, and between the fields of one frame, skipping breaks what is kept. AVI's times are guesses.
+        is_skippable = codec.name == "h264" and self._container.format.name != "avi"
+        for packet, next_pts in _with_next_pts(self._packets()):
+            is_due = True
+            if can_skip and next_pts is not None:
+                start_sec, end_sec = (
+                    float(pts * packet.time_base) - self._origin_sec for pts in (packet.pts, next_pts)
+                )
+                is_due = math.ceil((start_sec - _ROUNDING_SEC) / interval_sec) * interval_sec < end_sec - _ROUNDING_SEC
+            codec.skip_frame = "DEFAULT" if is_due else "NONREF"
+            for frame in packet.decode():
+                can_skip = is_skippable and not frame.interlaced_frame
+                yield frame
+
+    def _packets(self) -> Iterator[Any]:
         reached_sec = 0.0  # over all streams, as the header's duration is: sound may outlast the picture
         for packet in self._container.demux():
             if packet.stream.index == self._stream.index:
                 if packet.is_corrupt:
-                    raise InputError(f"{self.path}: is cut off or damaged at {self.decoded_sec:.1f} s")
-                yield from packet.decode()
+                    raise InputError(f"{self.path}: is cut off or damaged at {reached_sec:.1f} s")
+                yield packet
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 reached_sec = max(reached_sec, float((stamp + (packet.duration or 0)) * packet.time_base))
         if reached_sec < self.declared_sec - self._frame_sec - _MISSING_SEC:
@@ -114,6 +133,19 @@ class Video:
         turns = round(frame.rotation / 90)  # counter-clockwise
         self.frame_size = round(size[turns % 2]), round(size[1 - turns % 2])
         return np.ascontiguousarray(np.rot90(image, turns))
+
+
+def _with_next_pts(packets: Iterator[Any]) -> Iterator[tuple[Any, int | None]]:
+    """Each packet, with the nearest later presentation time among the packets around it."""
+    coming = deque(islice(packets, _REORDERED))
+    stamps = deque((packet.pts for packet in coming), maxlen=2 * _REORDERED)
+    while coming:
+        packet = coming.popleft()
+        later = [] if packet.pts is None else [pts for pts in stamps if pts is not None and pts > packet.pts]
+        yield packet, min(later, default=None)
+        for following in islice(packets, 1):
+            coming.append(following)
+            stamps.append(following.pts)
 
 
 @contextmanager

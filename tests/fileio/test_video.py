@@ -75,3 +75,15 @@ def test_a_video_past_the_limit_is_refused_before_decoding(tmp_path, write_video
     monkeypatch.setattr(video_module, "MAX_CLIP_STEPS", 5)
     with open_video(write_video(tmp_path / "a.mp4", NUMBERED), 64) as video, pytest.raises(InputError, match="limit"):
         next(video.sample(0.5))
+
+
+@pytest.mark.parametrize("step_sec", [16 / 30, 0.1, 0.317])
+def test_leaving_frames_undecoded_changes_no_sample(tmp_path, write_video, step_sec):
+    texture = np.random.default_rng(0).integers(0, 256, (8, 60, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    times = np.cumsum([0, *np.random.default_rng(0).choice([1, 1, 1, 2, 5], 119)]) / 30
+    path = write_video(tmp_path / "a.mp4", [texture[:, i : i + 64] for i in range(120)], times)
+    with open_video(path, 64) as video:
+        assert len(list(video._decode(step_sec))) < 120
+    with open_video(path, 64) as video:
+        times_sec, images = zip(*video.sample(step_sec), strict=True)
+    np.testing.assert_array_equal(images, frames_at(path, np.arange(len(times_sec)) * step_sec, 64))
