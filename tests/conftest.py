@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,3 +33,36 @@ def handtraj(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def data_root(tmp_path_factory):
+    """A small generated data root. Don't change it: take ``own_root``."""
+    from handtraj_plugin.datasets.generated import generate
+
+    generate(root := tmp_path_factory.mktemp("data"), train_clips=4, val_clips=3)
+    return root
+
+
+@pytest.fixture
+def own_root(data_root, tmp_path):
+    return shutil.copytree(data_root, tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Options that make a small config tiny."""
+    return {"model.backbone.width": 16, "model.backbone.pyramid_blocks": 2, "train_cfg.max_epochs": 1}
+
+
+@pytest.fixture(scope="session")
+def tiny_flags(tiny):
+    return ["--cfg-options", *(f"{key}={value}" for key, value in tiny.items())]
+
+
+@pytest.fixture(scope="session")
+def checkpoint(data_root, tiny, tmp_path_factory):
+    """A tiny ``small/handtraj``, trained for an epoch on ``data_root``."""
+    from handtraj_plugin.apis import train
+
+    return train("small/handtraj", data_root, work_dir=tmp_path_factory.mktemp("run"), cfg_options=tiny)

@@ -8,9 +8,10 @@ model = dict(
 train_dataloader = dict(
     num_workers=0,
     batch_size=8,
+    collate_fn=dict(round_steps=32),
     batch_sampler=dict(queries_per_clip=2),
     dataset=dict(pipeline=[dict(type="RandomTimeWarp")]),
 )
-val_dataloader = test_dataloader = dict(num_workers=0)
+val_dataloader = test_dataloader = dict(num_workers=0, collate_fn=dict(round_steps=32))
 train_cfg = dict(max_epochs=30)
 optim_wrapper = dict(optimizer=dict(lr=2e-3), paramwise_cfg=dict(new_lr_mult=1.0))

@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from mmengine.config import Config
 
@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..structures.devices import default_device, fast_bfloat16
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
-ConfigSource = str | Path | Config
+ConfigSource: TypeAlias = str | Path | Config
 
 
 def load_config(

@@ -11,7 +11,10 @@ from uuid import uuid4
 from mmengine.config import Config
 from mmengine.runner import Runner
 
+from ..engine.memory import keep_freed_memory
 from ..errors import InputError
+
+_NOISE = ("Exp name", '"FileClient"', '"HardDiskBackend"')  # the last two are mmengine's warnings about its own calls
 
 
 @contextmanager
@@ -29,13 +32,16 @@ def building(cfg: Config) -> Iterator[None]:
 def running(cfg: Config) -> Iterator[Runner]:
     """A Runner whose opening account of the machine and the config goes only to the log file."""
     cfg.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{uuid4().hex[:6]}")
+    keep_freed_memory()
     with building(cfg), redirect_stdout(io.StringIO()):
         runner = Runner.from_cfg(cfg)
     for handler in runner.logger.handlers:
         if type(handler) is logging.StreamHandler:
             handler.setStream(sys.stderr)
+            handler.addFilter(lambda record: not record.getMessage().startswith(_NOISE))
     try:
-        yield runner
+        with redirect_stdout(sys.stderr):
+            yield runner
     except InputError as error:  # from a loader's worker, it has a traceback before the message
         raise InputError(str(error).rpartition(f"{InputError.__name__}: ")[2].strip()) from None
     finally:

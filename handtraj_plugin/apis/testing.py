@@ -25,7 +25,7 @@ def test(
     launcher: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any] | None:
-    """The scores, as ``evaluate --json`` gives them, or None for a split without answers. ``out`` gets the predictions."""
+    """The scores, as ``evaluate --json`` gives them, or None without answers. ``out`` gets the predictions."""
     cfg = load_config(config, data_root=data_root, amp=amp, cfg_options=cfg_options)
     with building(cfg):
         cfg.test_dataloader.dataset.split = split or cfg.test_dataloader.dataset.split

@@ -48,6 +48,7 @@ def train(
     with running(cfg) as runner, _sole_use(folder):
         with building(cfg):
             runner.train_loop, runner.val_loop  # noqa: B018 (built on first use)
+            runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
         runner.train()
     return folder / LAST
 

@@ -153,7 +153,8 @@ def _inspect_hands(
             track = read_hands(path)
             if grid.num_steps and len(track.times) and track.times[-1] > 1.5 * grid.duration_sec + 5:
                 raise InputError(
-                    f"{path}: times reach {track.times[-1]:,.1f} in a clip of {grid.duration_sec:.1f} s; they must be clip seconds"
+                    f"{path}: times reach {track.times[-1]:,.1f} in a clip of {grid.duration_sec:.1f} s;"
+                    " they must be clip seconds"
                 )
             overall.append(seen := track.steps_seen(grid))
             for start, end in (

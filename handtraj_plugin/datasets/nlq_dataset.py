@@ -37,8 +37,8 @@ class NLQDataset(Dataset):
     listed is the folder of its own name. ``step_sec`` applies where the video features have no ``meta.json`` that gives
     it. With ``shuffle_hands``, a control, each clip gets another clip's hands.
 
-    The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``spans_sec`` where there are answers, ``hands_path``,
-    and ``<part>_dir`` for each part in ``data_prefix``.
+    The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``spans_sec`` where there are answers,
+    ``hands_path``, and ``<part>_dir`` for each part in ``data_prefix``.
     """
 
     def __init__(

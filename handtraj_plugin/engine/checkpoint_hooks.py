@@ -76,7 +76,8 @@ class AtomicCheckpointHook(Hook):
 class CheckedLoadHook(Hook):
     """Lets the Runner load GroundNLQ's checkpoints, and stops it from loading any that does not fit.
 
-    When training starts from ``load_from``, the new modules may be missing, and ``reset_heads`` leaves the two heads out.
+    When training starts from ``load_from``, the new modules may be missing, and ``reset_heads`` leaves the two heads
+    out.
     """
 
     priority = "HIGHEST"  # before EMAHook copies the weights

@@ -36,6 +36,6 @@ class FiniteLossHook(Hook):
             if not math.isfinite(value):
                 clips = ", ".join(sorted({sample.query.clip_uid for sample in data_batch["data_samples"]}))
                 raise InputError(
-                    f"the {name} is {value} in epoch {runner.epoch + 1}, at the clips {clips}. Check their features, or "
-                    f"lower the learning rate. Earlier epochs' checkpoints in {runner.work_dir} are unharmed"
+                    f"the {name} is {value} in epoch {runner.epoch + 1}, at the clips {clips}. Check their features,"
+                    f" or lower the learning rate. Earlier epochs' checkpoints in {runner.work_dir} are unharmed"
                 )

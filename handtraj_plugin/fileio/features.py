@@ -87,7 +87,7 @@ class FeatureStore:
         if self._is_lmdb:
             raise InputError(f"{self.path}: is an LMDB, which is only read; write to another folder")
         with atomic_write(self.path / f"{key}.npz") as file:
-            np.savez(file, **{_PARTS[self.part][0]: array}, **notes)
+            np.savez(file, **(notes | {_PARTS[self.part][0]: array}))
         self.__dict__.pop("_files", None)
 
     def write_meta(self, meta: FeatureMeta) -> None:

@@ -1,6 +1,7 @@
 """Both hands' skeletons through a clip."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -35,19 +36,22 @@ class HandTrack:
 
     def sample(self, at: np.ndarray, *, reach_sec: float, max_gap_sec: float = 0) -> tuple[np.ndarray, np.ndarray]:
         """Landmarks ``(*at.shape, 2, 21, 4)`` and their mask. Each hand is resampled by itself: see ``resample``."""
+        sampled = np.stack(
+            [resample(self.times, *hand, at, reach_sec=reach_sec, max_gap_sec=max_gap_sec)[0] for hand in self._hands],
+            axis=-3,
+        )
+        mask = sampled[..., 3] > 0
+        sampled[~mask] = 0
+        return sampled, mask
+
+    @cached_property
+    def _hands(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each hand's values and the rows that have it. An undetected landmark's v survives interpolation."""
         detected = self.detected
-        values = np.zeros((*detected.shape, 5), np.float32)  # the fifth channel carries the mask through interpolation
-        np.copyto(values[..., :4], self.landmarks, where=detected[..., None])
-        values[..., 4] = detected
-        hands = [
-            resample(self.times, values[:, side], seen, at, reach_sec=reach_sec, max_gap_sec=max_gap_sec)[0]
-            for side, seen in enumerate(detected.any(-1).T)
-        ]
-        sampled = np.stack(hands, axis=-3)
-        mask = sampled[..., 4] > 0.999
-        return sampled[..., :4] * mask[..., None], mask
+        values = np.where(detected[..., None], self.landmarks, np.array([0, 0, 0, -1e6], np.float32))
+        return [(values[:, side].astype(np.float32), seen) for side, seen in enumerate(detected.any(-1).T)]
 
     def steps_seen(self, grid: TimeGrid) -> np.ndarray:
         """``(T,)``: the steps at which a model gets at least one hand."""
-        seen = self.detected.any((1, 2))
+        seen = np.asarray(self.detected.any((1, 2)))
         return resample(self.times, seen, seen, grid.sample_times()[:, 0], reach_sec=grid.step_sec / 2)[1]

@@ -1,12 +1,12 @@
 """From raw landmarks to pose and motion that don't depend on where a hand is or how large it looks."""
 
 import numpy as np
+from einops import rearrange
 from mmcv.transforms import BaseTransform
 
 from ...registry import TRANSFORMS
-from ...structures import NUM_JOINTS
 
-_PALM = [0, 5, 9, 13, 17]
+_KNUCKLES = [5, 9, 13, 17]
 _MIN_SIZE = 1e-3
 _TYPICAL_SIZE = 0.1  # of the frame
 
@@ -17,13 +17,20 @@ def _mean(values: np.ndarray, mask: np.ndarray, axis: int) -> np.ndarray:
     return (values * weights).sum(axis, keepdims=True)
 
 
+def _previous(values: np.ndarray) -> np.ndarray:
+    """The sample before each of ``(..., sample, step)``; the first stands for itself."""
+    earlier = np.roll(values, 1, -2)
+    earlier[..., 0, 1:], earlier[..., 0, 0] = values[..., -1, :-1], values[..., 0, 0]
+    return earlier
+
+
 @TRANSFORMS.register_module()
 class HandKinematics(BaseTransform):
-    """Turns ``hands (T, S, 42, 4)``, from ``HandLandmark(samples_per_step=S)``, into ``(T, 42, 7 + 3 * S)``.
+    """Turns ``hands (T, S, 42, 4)``, from ``HandLandmark(samples_per_step=S)``, into one token for each hand.
 
-    The channels of a landmark are its position relative to the wrist, in palm sizes (3); the detector's score (1); the
-    wrist's place in the frame (2); the logarithm of the palm's size (1); and a velocity for each sample, in palm sizes
-    a step and compressed by asinh (3 S). ``hands_mask`` becomes ``(T, 42)``: true where any sample has the landmark.
+    ``hands`` becomes ``(T, 2, 67 + 63 * S)``: the joints relative to the wrist, in palm sizes (63); the wrist's place
+    in the frame (2); the logarithm of the palm's size; the detector's score; and for each sample the joints'
+    velocities, in palm sizes a step and compressed by asinh (63 S). ``hands_mask`` becomes ``(T, 2)``.
     """
 
     def __init__(self, *, mode: str = "abs") -> None:
@@ -32,26 +39,30 @@ class HandKinematics(BaseTransform):
     def transform(self, results: dict) -> dict:
         if results["hands"].ndim != 4:
             raise ValueError("HandKinematics needs HandLandmark's samples_per_step")
-        steps, samples = results["hands"].shape[:2]
-        hands = results["hands"].reshape(steps * samples, 2, NUM_JOINTS, 4)
-        mask = results["hands_mask"].reshape(*hands.shape[:-1], 1)
-        points = hands[..., :3]
-        wrist = np.where(mask[:, :, :1], points[:, :, :1], _mean(points, mask, 2))
-        reach = np.linalg.norm(points - wrist, axis=-1, keepdims=True)
-        palm = _mean(reach[:, :, _PALM[1:]], mask[:, :, _PALM[1:]], 2)
-        size = np.maximum(np.where(palm > 0, palm, _mean(reach, mask, 2)), _MIN_SIZE)
-        place = np.concatenate([4 * (wrist[..., :2] - 0.5), np.log(size / _TYPICAL_SIZE)], -1)
-        pose = np.concatenate([(points - wrist) / size, hands[..., 3:], place.repeat(NUM_JOINTS, 2)], -1)
-        velocity = np.zeros_like(points)
-        velocity[1:] = np.arcsinh(np.diff(points, axis=0) / size[1:] * samples * 2) * (mask[1:] & mask[:-1])
+        samples = results["hands"].shape[1]
+        # Time goes last, where numpy is fast: (channel, joint, hand, sample, step).
+        hands = np.ascontiguousarray(rearrange(results["hands"], "t s (h j) c -> c j h s t", h=2))
+        mask = np.ascontiguousarray(rearrange(results["hands_mask"], "t s (h j) -> 1 j h s t", h=2))
+        points = hands[:3]
+        wrist = np.where(mask[:, :1], points[:, :1], _mean(points, mask, 1))
+        relative = points - wrist
+        reach = np.linalg.norm(relative, axis=0, keepdims=True)
+        palm = _mean(reach[:, _KNUCKLES], mask[:, _KNUCKLES], 1)
+        size = np.maximum(np.where(palm > 0, palm, _mean(reach, mask, 1)), _MIN_SIZE)
+        seen = mask.max(1, keepdims=True)
+        place = np.concatenate([4 * (wrist[:2] - 0.5), np.log(size / _TYPICAL_SIZE), _mean(hands[3:], mask, 1)])
+        velocity = np.arcsinh((points - _previous(points)) * (2 * samples / size)) * (mask & _previous(mask))
+        pose = relative / size
         if self.mode == "none":
             velocity *= 0
         if self.mode == "raw":
-            pose = np.concatenate([hands, 0 * hands[..., :3]], -1)
-
-        by_step = (steps, samples, 2 * NUM_JOINTS, -1)
-        pose = _mean(pose.reshape(by_step), mask.reshape(by_step), 1)[:, 0]
-        velocity = velocity.reshape(by_step).swapaxes(1, 2).reshape(steps, 2 * NUM_JOINTS, -1)
-        results["hands"] = np.concatenate([pose, velocity], -1)
-        results["hands_mask"] = results["hands_mask"].any(1)
+            pose = points
+        if self.mode == "rel":
+            v = (points - _previous(points)) * (2 * samples / size)
+            v[:, 1:] -= v[:, :1].copy()
+            v[:, 0] *= 2
+            velocity = np.arcsinh(v) * (mask & _previous(mask))
+        channels = [_mean(pose, mask, 3), _mean(place, seen, 3), velocity]
+        results["hands"] = np.concatenate([rearrange(x, "c j h s t -> t h (s j c)") for x in channels], -1)
+        results["hands_mask"] = seen.any((0, 1, 3)).T
         return results

@@ -1,7 +1,9 @@
 """Transforms that put a recorded signal on the features' time grid."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from mmcv.transforms import BaseTransform
@@ -12,6 +14,14 @@ from ...fileio.hands import read_hands
 from ...registry import TRANSFORMS
 from ...structures import NUM_JOINTS, HandTrack, TimeGrid
 from ...structures.resampling import resample
+
+_T = TypeVar("_T")
+_CACHED_BYTES = 2**19  # of a hands file: short clips are read many times, and all of them fit in memory
+
+
+@lru_cache(maxsize=256)
+def _cached(read: Callable[[Path], _T], path: Path, modified_ns: int) -> _T:
+    return read(path)
 
 
 @TRANSFORMS.register_module()
@@ -42,17 +52,13 @@ class HandLandmark(BaseTransform):
 
     def _read(self, path: Path) -> HandTrack:
         if path.exists():
-            return read_hands(path)
+            stat = path.stat()
+            return _cached(read_hands, path, stat.st_mtime_ns) if stat.st_size < _CACHED_BYTES else read_hands(path)
         if self.allow_missing:
             return HandTrack.empty()
         raise InputError(
             f"{path}: no such hands file; run `handtraj extract hands`, or set allow_missing in HandLandmark"
         )
-
-
-@lru_cache(maxsize=64)
-def _cached_gaze(path: Path, modified_ns: int) -> tuple[np.ndarray, np.ndarray]:
-    return read_gaze(path)
 
 
 @TRANSFORMS.register_module()
@@ -71,7 +77,7 @@ class GazePoint(BaseTransform):
         query, grid = results["queries"][0], results["grid"]
         path = Path(results["gaze_dir"], f"{query.video_uid or query.clip_uid}.csv")
         if path.exists():
-            times, values = _cached_gaze(path, path.stat().st_mtime_ns)
+            times, values = _cached(read_gaze, path, path.stat().st_mtime_ns)
         elif self.allow_missing and path.parent.is_dir():
             times, values = np.zeros(0), np.zeros((0, 3), np.float32)
         else:

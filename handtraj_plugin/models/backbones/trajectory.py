@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import EXCLUDED, Attention, Linear, TimeConv, TransformerBlock, Window, head_slopes, masked
+from ..layers import EXCLUDED, Attention, ConvBlock, Linear, TransformerBlock, Window, head_slopes, masked
 
 
 @MODELS.register_module()
@@ -44,19 +44,18 @@ class TrajectoryEncoder(nn.Module):
         self.positions = nn.Parameter(torch.randn(num_landmarks, width) * 0.02)  # p
         self.query = nn.Parameter(torch.randn(width) * 0.02)  # q
         self.pool = Attention(width, num_heads)
-        self.convs = nn.ModuleList(
-            nn.Sequential(nn.LayerNorm(width), TimeConv(width, width, bias=True), nn.GELU(), Linear(width, width))
-            for _ in range(conv_blocks)
-        )
+        self.convs = nn.ModuleList(ConvBlock(width) for _ in range(conv_blocks))
         self.temporal = TransformerBlock(width, num_heads, hidden)
         self.norm = nn.LayerNorm(width)
         self.proj = Linear(width, out_dim)
 
     def forward(self, landmarks: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         seen = mask.any(-1)
-        x = masked(self._pool(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask), seen).float()
-        for norm, *layers in self.convs:  # type: ignore[misc]
-            x = x + nn.Sequential(*layers)(masked(norm(x), seen))
+        x = masked(self._pool(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask), seen).to(
+            self.query.dtype
+        )
+        for block in self.convs:
+            x = block(x, seen)
         x = self.temporal(x, Window(seen, self.window, self.slopes))
         return masked(self.proj(self.norm(x)), seen), seen  # Eq. 3
 
@@ -70,5 +69,8 @@ class TrajectoryEncoder(nn.Module):
         scores = torch.einsum("ntlf,lfh->nthl", raw, keys)
         weights = torch.where(mask[:, :, None], scores, EXCLUDED).softmax(-1)
         values = F.linear(basis, self.pool.value.weight).unflatten(-1, heads)
-        pooled = torch.einsum("nthlf,lfhd->nthd", weights[..., None] * raw[:, :, None], values)
+        if raw.shape[-1] < values.shape[-1]:  # the same sum in either order: take the smaller intermediate
+            pooled = torch.einsum("nthlf,lfhd->nthd", weights[..., None] * raw[:, :, None], values)
+        else:
+            pooled = (weights.mT[..., None] * torch.einsum("ntlf,lfhd->ntlhd", raw, values)).sum(2)
         return self.pool.proj(pooled.flatten(-2) + self.pool.value.bias)  # Eq. 2

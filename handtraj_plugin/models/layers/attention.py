@@ -8,7 +8,7 @@ from .window import EXCLUDED, Window
 
 
 class Attention(nn.Module):
-    """The four projections, applied through a ``Window``. A key's bias changes nothing, so only GroundNLQ's have one."""
+    """The four projections, applied through a ``Window``. A key's bias changes nothing, so it is optional."""
 
     def __init__(self, width: int, num_heads: int, *, key_bias: bool = False) -> None:
         super().__init__()

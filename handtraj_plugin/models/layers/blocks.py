@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .attention import Attention, ConvAttention, TextAttention
-from .linear import Linear, TimeConv
+from .linear import Linear, TimeConv, masked
 from .window import Window
 
 
@@ -26,6 +26,17 @@ class ConvStack(nn.Module):
             x = norm(x * mask.unsqueeze(-1).to(x.dtype))
             x = (x if dividers is None else x.index_fill_(1, dividers, 0)).relu_()
         return x
+
+
+class ConvBlock(nn.Module):
+    """A residual convolution over three steps, which reads masked steps as zero."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.conv, self.out = nn.LayerNorm(width), TimeConv(width, width, bias=True), Linear(width, width)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        return x + self.out(F.gelu(self.conv(masked(self.norm(x), mask))))
 
 
 class FeedForward(nn.Sequential):

@@ -9,7 +9,9 @@ _MIN_CONV_PRODUCTS = 2**23  # below this many multiplications, calling a convolu
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int = 1, groups: int = 1) -> Tensor:
     image = x.contiguous().unsqueeze(1).permute(0, 3, 1, 2)  # a channels-last image one pixel high: nothing is copied
-    out = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), (0, weight.shape[-1] // 2), groups=groups)
+    # A dilation across that one pixel changes nothing, but without it one thread gets torch's slow 1x1 kernel.
+    dilation = (2, 1) if x.is_cpu and weight.shape[-1] == 1 else (1, 1)
+    out = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), (0, weight.shape[-1] // 2), dilation, groups)
     return out.permute(0, 2, 3, 1).squeeze(1)
 
 
@@ -56,8 +58,7 @@ def masked(x: Tensor, mask: Tensor) -> Tensor:
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
     """``(B, C)``: the mean of finite ``x (B, T, C)`` over the valid steps, and zero where there are none."""
-    weights = mask / mask.sum(1, keepdim=True).clamp(min=1)
-    return (weights.unsqueeze(1).to(x.dtype) @ x).squeeze(1)
+    return (mask.unsqueeze(1).to(x.dtype) @ x).squeeze(1) / mask.sum(1, keepdim=True).clamp(min=1)
 
 
 def pad_steps(x: Tensor, after: int = 1) -> Tensor:

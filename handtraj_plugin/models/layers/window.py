@@ -46,10 +46,9 @@ class Window:
         """Multi-head attention of finite ``(B, T, C)`` tensors."""
         if self.radius is not None:
             query, key, value = self._blocks(query, 0), self._blocks(key, self.radius), self._blocks(value, self.radius)
+        bias = self._bias.to(query.dtype)
         heads = [x.unflatten(-1, (num_heads, -1)).transpose(1, 2) for x in (query, key, value)]
-        out = rearrange(
-            F.scaled_dot_product_attention(heads[0], heads[1], heads[2], self._bias), "b h t d -> b t (h d)"
-        )
+        out = rearrange(F.scaled_dot_product_attention(heads[0], heads[1], heads[2], bias), "b h t d -> b t (h d)")
         return out if self.radius is None else self._unblock(out)
 
     def _blocks(self, x: Tensor, margin: int) -> Tensor:

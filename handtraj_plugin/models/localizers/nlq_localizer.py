@@ -23,10 +23,10 @@ _DEVICE_STEPS_PER_PASS = 2**17
 class NLQLocalizer(BaseModel):
     """GroundNLQ, and with ``stream_encoders`` and a ``neck`` the paper's model. Widths follow the backbone's.
 
-    ``inputs`` holds ``video (N, T, C)`` for the batch's clips, ``text (B, L, C)`` for its queries, and a tensor for each
-    stream, all with a ``<name>_mask``; ``clip_index (B,)``; and for the loss ``spans (B, 2)`` in steps. Work that does
-    not depend on the query is done once for each clip. With ``amp`` the network multiplies in bfloat16, while weights,
-    losses and spans stay in float32.
+    ``inputs`` holds ``video (N, T, C)`` for the batch's clips, ``text (B, L, C)`` for its queries, and a tensor for
+    each stream, all with a ``<name>_mask``; ``clip_index (B,)``; and for the loss ``spans (B, 2)`` in steps. Work that
+    does not depend on the query is done once for each clip. With ``amp`` the network multiplies in bfloat16, while
+    weights, losses and spans stay in float32.
     """
 
     def __init__(

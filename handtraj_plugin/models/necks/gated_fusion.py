@@ -1,7 +1,7 @@
 """The paper's trajectory fusion (Eq. 4-6), for any number of named streams."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -119,7 +119,8 @@ class GatedTrajectoryFusion(nn.Module):
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """``E_o (B, T, C)``, and for ``'text'`` and each stream the mean gates ``(B, num_blocks)``.
 
-        ``video`` is ``(B, T, C)``, ``text`` is ``(B, L, C)``, and each stream is ``(B, T, C)`` with its ``(B, T)`` mask.
+        ``video`` is ``(B, T, C)``, ``text`` is ``(B, L, C)``, and each stream is ``(B, T, C)`` with its ``(B, T)``
+        mask.
         """
         rows = torch.arange(len(video), device=video.device)
         video, text = masked(video, video_mask), masked(text, text_mask)
@@ -130,7 +131,7 @@ class GatedTrajectoryFusion(nn.Module):
         projected = {}
         for name in self.streams:
             x, mask = streams[name]
-            x, attns = masked(x, mask), [block.get_submodule(f"attns.{name}") for block in self.blocks]
+            x, attns = masked(x, mask), [cast(Attention, b.get_submodule(f"attns.{name}")) for b in self.blocks]
             projected[name] = ProjectedStream(mask, [a.key(x) for a in attns], [a.value(x) for a in attns])
         return projected
 

@@ -1,0 +1,60 @@
+"""``handtraj demo``: the baseline against the paper's model, on generated data."""
+
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ..datasets.generated import generate
+from ..errors import InputError
+from ..fileio.annotations import find_annotations, read_annotations
+from ..fileio.hands import read_hands
+from ..fileio.predictions import read_predictions
+from .evaluation import compare_files
+from .report import write_report
+from .testing import test
+from .training import train
+
+NOTE = "The data is generated, so these figures say nothing about Ego4D or any real video."
+MODELS = ("groundnlq", "handtraj")
+OPTIONS = {"train_cfg.max_epochs": 12, "train_cfg.val_interval": 4, "default_hooks.logger.interval": 100}
+_MARKER = ".handtraj-demo"
+
+logger = logging.getLogger("handtraj_plugin")
+
+
+def demo(work_dir: str | Path, **cfg_options: Any) -> dict[str, Any]:
+    """Generate ``data/``, train and test both models, and write ``report.html``. Returns the comparison."""
+    folder = Path(work_dir)
+    root, predictions = folder / "data", [folder / name / "predictions.json" for name in MODELS]
+    _clear(folder, [root, *(path.parent for path in predictions)])
+    logger.info("Generating clips in %s", root)
+    generate(root)
+    for name, out in zip(MODELS, predictions, strict=True):
+        logger.info("Training small/%s", name)
+        checkpoint = train(f"small/{name}", root, work_dir=out.parent, cfg_options=OPTIONS | cfg_options)
+        test(f"small/{name}", checkpoint, root, out=out, cfg_options=cfg_options)
+    annotations = find_annotations(root, "val")
+    write_report(
+        folder / "report.html",
+        read_predictions(predictions[1]),
+        read_annotations(annotations),
+        hands=lambda clip_uid: read_hands(root / "hands" / f"{clip_uid}.npz"),
+        baseline=read_predictions(predictions[0]),
+        title="Demo: with and without hands",
+        note=NOTE,
+    )
+    return compare_files(predictions[:1], predictions[1:], annotations)
+
+
+def _clear(folder: Path, parts: list[Path]) -> None:
+    """Remove an earlier demo's files, and refuse to touch anyone else's."""
+    present = [part for part in (*parts, folder / "report.html") if part.exists()]
+    if present and not (folder / _MARKER).exists():
+        raise InputError(f"{present[0]}: is not from a demo, which would overwrite it; choose another --work-dir")
+    if present:
+        logger.warning("Replacing the earlier demo in %s", folder)
+    for part in set(parts).intersection(present):
+        shutil.rmtree(part)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()

@@ -1,0 +1,226 @@
+import errno
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from mmengine.fileio import LocalBackend
+from mmengine.hooks import Hook
+
+from handtraj_plugin import config_names
+from handtraj_plugin.apis import load_config, train
+from handtraj_plugin.apis import test as run_test
+from handtraj_plugin.datasets.nlq_dataset import build_pipeline
+from handtraj_plugin.errors import InputError
+from handtraj_plugin.fileio.annotations import read_annotations
+from handtraj_plugin.registry import HOOKS, MODELS, OPTIM_WRAPPER_CONSTRUCTORS, build
+
+
+def load(path):
+    return torch.load(path, weights_only=True)
+
+
+@pytest.mark.parametrize("name", config_names())
+def test_every_shipped_config_builds_a_model_that_fits_its_pipelines(name, own_root):
+    from handtraj_plugin.apis.check import build_dataset
+    from handtraj_plugin.datasets import nlq_collate
+
+    (own_root / "gaze").mkdir()
+    sizes = dict(width=16, video_dim=32, text_dim=32)
+    cfg = load_config(name, data_root=own_root, cfg_options={f"model.backbone.{k}": v for k, v in sizes.items()})
+    model = build(MODELS, cfg.model)
+    for loader in cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader:
+        assert model(**nlq_collate([build_dataset(loader)[0]]), mode="loss")["loss_cls"].isfinite()
+    assert not any(
+        "Random" in type(t).__name__ for t in build_pipeline(cfg.test_dataloader.dataset.pipeline).transforms
+    )
+
+
+def test_the_papers_recipe():
+    cfg = load_config("ego4d/handtraj", cfg_options={"model.backbone.width": 16})
+    model, wrapper = build(MODELS, cfg.model), dict(cfg.optim_wrapper)
+    constructor = dict(type=wrapper.pop("constructor"), paramwise_cfg=wrapper.pop("paramwise_cfg"))
+    groups = build(OPTIM_WRAPPER_CONSTRUCTORS, constructor, optim_wrapper_cfg=wrapper)(model).optimizer.param_groups
+    settings = {id(p): (group["lr"], group["weight_decay"]) for group in groups for p in group["params"]}
+    assert len(settings) == len(list(model.parameters()))
+    expected = {
+        "backbone.video_embed.convs.0.weight": (5e-5, 0.05),
+        "backbone.stem_blocks.0.add_attn.scale": (5e-5, 0),
+        "neck.blocks.0.text_attn.query.weight": (1e-4, 0.05),
+        "neck.blocks.0.video_norm.weight": (1e-4, 0),
+        "stream_encoders.hands.proj.bias": (1e-4, 0),
+    }
+    assert {name: settings[id(model.get_parameter(name))] for name in expected} == expected
+
+
+def test_train_test_and_evaluate_agree(handtraj, data_root, tiny_flags, tmp_path):
+    board = "visualizer.vis_backends.0.type=TensorboardVisBackend"
+    status, out, log = handtraj(
+        "train", "small/handtraj", "--data-root", data_root, "--work-dir", tmp_path, *tiny_flags, board
+    )
+    assert (status, out) == (0, f"{tmp_path / 'last.pth'}\n") and "gate_hands" in log and "nlq/gate/hands_2" in log
+    assert list(tmp_path.glob("*/vis_data/events.*"))
+    predictions = tmp_path / "val.json"
+    arguments = ["--data-root", data_root, "--out", predictions, "--json", *tiny_flags]
+    scores = json.loads(handtraj("test", "small/handtraj", tmp_path / "best.pth", *arguments)[1])
+    assert scores["overall"]["n"] == 15 and f"nlq/mIoU: {scores['overall']['mIoU']:.4f}" in log
+    again = json.loads(
+        handtraj("evaluate", predictions, "--annotations", data_root / "annotations/nlq_val.json", "--json")[1]
+    )
+    assert again["overall"] == pytest.approx(scores["overall"], abs=0.01)
+
+
+class Killed(BaseException):
+    pass
+
+
+@HOOKS.register_module()
+class KillHook(Hook):
+    def __init__(self, stage):
+        self.stage = stage
+
+    def after_train_iter(self, runner, batch_idx, **_):
+        if (self.stage, runner.epoch, batch_idx) in (("first epoch", 0, 1), ("training", 2, 1)):
+            raise Killed
+
+    def before_val(self, runner):
+        if (self.stage, runner.epoch) == ("validation", 1):
+            raise Killed
+
+
+@pytest.fixture(scope="module")
+def three_epochs(data_root, tiny, tmp_path_factory):
+    options = tiny | {"train_cfg.max_epochs": 3}
+
+    def run(folder, resume=False, **more):
+        return train("small/handtraj_plus", data_root, work_dir=folder, resume=resume, cfg_options=options | more)
+
+    return run, run(tmp_path_factory.mktemp("unbroken"))
+
+
+@pytest.mark.parametrize("stage", ["first epoch", "training", "validation", "full disk"])
+def test_resuming_gives_the_unbroken_runs_weights(three_epochs, stage, tmp_path, monkeypatch):
+    run, unbroken = three_epochs
+    put = LocalBackend.put
+
+    def fill_up(self, content, path):
+        put(self, content[: len(content) // 2] if (tmp_path / "best.pth").exists() else content, path)
+        if (tmp_path / "best.pth").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(InputError if stage == "full disk" else Killed):
+        if stage == "full disk":
+            patch.setattr(LocalBackend, "put", fill_up)
+        run(tmp_path, **{"default_hooks.kill": dict(type="KillHook", stage=stage)})
+    (tmp_path / ".left-by-a-kill.partial").touch()
+    run(tmp_path, resume=True, **{"train_dataloader.num_workers": 2 if stage == "training" else 0})
+    for name in ("last.pth", "best.pth"):
+        torch.testing.assert_close(
+            load(tmp_path / name)["state_dict"], load(unbroken.with_name(name))["state_dict"], atol=0, rtol=0
+        )
+    assert not list(tmp_path.glob(".*.partial"))
+
+
+def test_checkpoints_hold_the_average(three_epochs):
+    stored, name = load(three_epochs[1]), "head.cls_out.weight"
+    assert not torch.equal(stored["state_dict"][name], stored["ema_state_dict"][f"module.{name}"])
+
+
+def test_a_second_run_does_not_overwrite_the_first(checkpoint, data_root, tiny):
+    before = checkpoint.read_bytes()
+    with pytest.raises(InputError, match="already holds a run's checkpoints"):
+        train("small/handtraj", data_root, work_dir=checkpoint.parent, cfg_options=tiny)
+    assert checkpoint.read_bytes() == before
+
+
+def test_a_loss_that_is_not_finite_names_the_clips(own_root, tiny, tmp_path):
+    np.savez(own_root / "video/generated-train-002.npz", features=np.full((112, 32), 3e38, np.float32))
+    with pytest.raises(InputError, match=r"is nan in epoch 1, at the clips .*generated-train-002"):
+        train("small/groundnlq", own_root, work_dir=tmp_path / "run", cfg_options=tiny)
+    assert not list(tmp_path.glob("run/*.pth"))
+
+
+def test_a_workers_error_is_one_line(handtraj, own_root, tiny_flags, tmp_path):
+    (own_root / "hands/generated-train-003.npz").write_text("not an archive")
+    arguments = ["--data-root", own_root, "--work-dir", tmp_path / "run", *tiny_flags, "train_dataloader.num_workers=1"]
+    status, _, log = handtraj("train", "small/handtraj", *arguments)
+    assert status == 1 and "Traceback" not in log and "generated-train-003.npz: cannot be read" in log.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "config, option, message",
+    [
+        ("small/nothing", "a=1", "Shipped: ego4d/groundnlq"),
+        ("small/handtraj", "model.neck.depth=3", "unexpected keyword argument 'depth'"),
+        ("small/handtraj", "optim_wrapper.optimizer.lr=-1", "Invalid learning rate"),
+        ("small/handtraj", "epochs", "write KEY=VALUE"),
+        ("small/handtraj", "dataset.data_prefix.text=nowhere", "nowhere: no such folder of text features"),
+    ],
+)
+def test_mistakes_get_a_message(handtraj, data_root, tmp_path, config, option, message):
+    status, out, log = handtraj(
+        "train", config, "--data-root", data_root, "--work-dir", tmp_path, "--cfg-options", option
+    )
+    assert (status, out) == (1, "") and message in log
+
+
+def test_overlapping_splits_are_refused_unless_allowed_and_validation_is_optional(own_root, tiny, tmp_path):
+    val = own_root / "annotations/nlq_val.json"
+    val.write_bytes(val.with_name("nlq_train.json").read_bytes())
+    with pytest.raises(InputError, match="'generated-train-000' is also in nlq_train"):
+        train("small/groundnlq", own_root, work_dir=tmp_path / "a", cfg_options=tiny)
+    assert train("small/groundnlq", own_root, work_dir=tmp_path / "a", allow_overlap=True, cfg_options=tiny).exists()
+    val.unlink()
+    assert train("small/groundnlq", own_root, work_dir=tmp_path / "b", cfg_options=tiny).exists()
+
+
+def test_two_processes_train_and_score_as_one(data_root, tiny, tiny_flags, tmp_path):
+    """DistributedDataParallel raises in the second step if a parameter was left unused in the first."""
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "handtraj_plugin"]
+
+    def run(*arguments):
+        command = [*torchrun, *arguments, "--data-root", data_root, *tiny_flags]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    assert run("train", "small/handtraj_plus", "--work-dir", tmp_path) == f"{tmp_path / 'last.pth'}\n"
+    two = json.loads(run("test", "small/handtraj_plus", tmp_path / "last.pth", "--json"))
+    one = run_test("small/handtraj_plus", tmp_path / "last.pth", data_root, cfg_options=tiny)
+    assert two["overall"]["n"] == 15 and two["overall"] == pytest.approx(one["overall"], abs=1e-3)
+
+
+def test_the_full_size_model_on_ego4ds_annotations(shared, handtraj, tmp_path):
+    """Real annotations of a few clips, with random features of the true shapes."""
+    rng = np.random.default_rng(0)
+    for part in ("annotations", "video", "text", "hands"):
+        (tmp_path / part).mkdir()
+    lines = (shared / "ego4d-nlq/ego4d_nlq_train_v2.jsonl").read_text().splitlines(keepends=True)
+    (tmp_path / "annotations/ego4d_nlq_train_v2.jsonl").write_text("".join(lines[:2] + lines[-2:]))
+    for name in ("nlq_val.json", "nlq_test_unannotated.json"):
+        content = json.loads((shared / "ego4d-nlq" / name).read_text())
+        video = min(
+            (video for video in content["videos"] if "'query'" in str(video)), key=lambda video: len(str(video))
+        )
+        (tmp_path / "annotations" / name).write_text(json.dumps(content | {"videos": [video]}))
+    for query in [query for path in tmp_path.glob("annotations/*") for query in read_annotations(path)]:
+        steps = round(query.duration_sec * 30 / 16)
+        torch.save(torch.randn(steps, 2304), tmp_path / f"video/{query.clip_uid}.pt")
+        np.save(tmp_path / f"text/{query.uid}.npy", rng.standard_normal((9, 512)))
+        landmarks = rng.random((steps, 2, 21, 4)) * (rng.random((steps, 1, 1, 1)) < 0.41)
+        np.savez(tmp_path / f"hands/{query.clip_uid}.npz", landmarks=landmarks, times=np.arange(steps) * 16 / 30)
+
+    root, out = ["--data-root", tmp_path], tmp_path / "challenge.json"
+    assert handtraj("check", "ego4d/handtraj", *root)[0] == 0
+    assert (
+        handtraj("train", "ego4d/handtraj", *root, "--work-dir", tmp_path, "--cfg-options", "train_cfg.max_epochs=1")[0]
+        == 0
+    )
+    command = ["test", "ego4d/handtraj", tmp_path / "last.pth", *root, "--split", "test"]
+    assert "give --out" in handtraj(*command)[2]
+    assert handtraj(*command, "--out", out)[:2] == (0, "")
+    written, asked = json.loads(out.read_text()), read_annotations(tmp_path / "annotations/nlq_test_unannotated.json")
+    assert (written["version"], written["challenge"]) == ("1.0", "ego4d_nlq_challenge")
+    assert {f"{one['annotation_uid']}_{one['query_idx']}" for one in written["results"]} == {q.uid for q in asked}
+    assert all(np.shape(one["predicted_times"]) == (5, 2) for one in written["results"])

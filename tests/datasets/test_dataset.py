@@ -1,0 +1,69 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from mmengine.dataset import DefaultSampler
+
+from handtraj_plugin.datasets import ClipBatchSampler, NLQDataset, nlq_collate
+from handtraj_plugin.errors import InputError
+
+
+@pytest.fixture
+def dataset(data_root):
+    return NLQDataset(data_root=data_root, split="train", pipeline=[dict(type="HandLandmark")])
+
+
+def batches(dataset, rank=0, world_size=1, epoch=0, shuffle=True, **options):
+    sampler = DefaultSampler(dataset, shuffle=shuffle, seed=0)
+    sampler.rank, sampler.world_size, sampler.epoch = rank, world_size, epoch
+    found = list(sampler := ClipBatchSampler(sampler, **options))
+    assert len(found) == len(sampler)
+    return found
+
+
+def test_a_batch_holds_each_clip_once(dataset):
+    inputs, samples = nlq_collate(dataset.__getitems__([0, 7, 1]), round_steps=32).values()
+    assert inputs["video"].shape == (2, 128, 32) and inputs["hands"].shape == (2, 128, 42, 4)
+    assert inputs["clip_index"].tolist() == [0, 0, 1] and inputs["video_mask"].sum(1).tolist() == [112, 112]
+    assert [sample.query for sample in samples] == [dataset.queries[i] for i in (0, 1, 7)]
+    np.testing.assert_allclose(inputs["spans"][2] * 16 / 30, dataset.queries[7].span_sec, rtol=1e-6)
+
+
+@pytest.mark.parametrize("world_size", [1, 3])
+def test_training_ranks_get_equal_shares_of_every_query(dataset, world_size):
+    shares = [batches(dataset, rank, world_size, batch_size=3, queries_per_clip=2) for rank in range(world_size)]
+    counts = Counter(index for share in shares for batch in share for index in batch)
+    assert len({len(share) for share in shares}) == 1 and set(counts) == set(range(20))
+    assert counts.total() < 20 + 3 * (world_size - 1) + 1
+    assert shares[0] != batches(dataset, 0, world_size, epoch=1, batch_size=3, queries_per_clip=2)
+
+
+def test_queries_of_a_clip_stay_together(dataset):
+    assert all(len(dataset.by_clip(batch)) == 1 for batch in batches(dataset, batch_size=5, queries_per_clip=5))
+    assert any(len(dataset.by_clip(batch)) > 1 for batch in batches(dataset, batch_size=5))
+
+
+def test_testing_ranks_get_each_query_once(dataset):
+    shares = [batch for rank in range(3) for batch in batches(dataset, rank, 3, shuffle=False, batch_size=4)]
+    assert sorted(index for batch in shares for index in batch) == list(range(20))
+
+
+def test_shuffled_hands_come_from_other_clips(data_root, dataset):
+    shuffled = NLQDataset(data_root=data_root, split="train", shuffle_hands=True)
+    clips = list(dataset.by_clip(range(20)))
+    donors = [shuffled.hands_path(clip).stem for clip in clips]
+    assert sorted(donors) == clips and all(donor != clip for donor, clip in zip(donors, clips, strict=True))
+
+
+def test_parts_can_lie_elsewhere_and_meta_gives_the_step(own_root, tmp_path):
+    (own_root / "video").rename(tmp_path / "elsewhere")
+    options = dict(data_root=own_root, split="val", data_prefix=dict(video=tmp_path / "elsewhere"), step_sec=0.25)
+    assert NLQDataset(**options)[0]["grid"].step_sec == 16 / 30
+    (tmp_path / "elsewhere/meta.json").unlink()
+    assert NLQDataset(**options)[0]["grid"].step_sec == 0.25
+
+
+def test_a_clip_of_another_width_is_named(own_root):
+    np.savez(own_root / "video/generated-val-001.npz", features=np.ones((112, 7)))
+    with pytest.raises(InputError, match=r"generated-val-001\.npz: is 7 wide"):
+        NLQDataset(data_root=own_root, split="val")[5]
