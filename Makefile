@@ -6,7 +6,7 @@ BIN := .venv/bin
 install: .venv/installed
 
 # torch goes first, so that a build which pip is set up to prefer, such as a CPU one, is the one that stays.
-# mmaction2 is only for a test, which needs none of its dependencies.
+# mmaction2 is only for tests; the dev extra has the few of its dependencies that they need.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $$(grep '^torch==' constraints.txt)

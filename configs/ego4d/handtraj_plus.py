@@ -1,7 +1,7 @@
 # Our improvements on the paper's model.
 _base_ = "handtraj.py"
 
-model = dict(stream_encoders=dict(hands=dict(num_landmarks=2, in_dim=319, conv_blocks=2)), neck=dict(gate="step"))
+model = dict(stream_encoders=dict(hands=dict(num_landmarks=2, in_dim=374, conv_blocks=2)), neck=dict(gate="step"))
 landmarks = dict(type="HandLandmark", samples_per_step=4, max_gap_sec=0.6)
 kinematics = dict(type="HandKinematics")
 train_dataloader = dict(

@@ -9,7 +9,7 @@ train_dataloader = dict(
     num_workers=0,
     batch_size=8,
     collate_fn=dict(round_steps=32),
-    batch_sampler=dict(queries_per_clip=2),
+    batch_sampler=dict(queries_per_clip=4),
     dataset=dict(pipeline=[dict(type="RandomTimeWarp")]),
 )
 val_dataloader = test_dataloader = dict(num_workers=0, collate_fn=dict(round_steps=32))

@@ -17,7 +17,7 @@ from .training import train
 
 NOTE = "The data is generated, so these figures say nothing about Ego4D or any real video."
 MODELS = ("groundnlq", "handtraj")
-OPTIONS = {"train_cfg.max_epochs": 12, "train_cfg.val_interval": 4, "default_hooks.logger.interval": 100}
+OPTIONS = {"train_cfg.max_epochs": 6, "train_cfg.val_interval": 2, "default_hooks.logger.interval": 100}
 _MARKER = ".handtraj-demo"
 
 logger = logging.getLogger("handtraj_plugin")

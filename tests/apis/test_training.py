@@ -1,7 +1,10 @@
 import errno
 import json
+import os
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -178,16 +181,26 @@ def test_overlapping_splits_are_refused_unless_allowed_and_validation_is_optiona
 
 def test_two_processes_train_and_score_as_one(data_root, tiny, tiny_flags, tmp_path):
     """DistributedDataParallel raises in the second step if a parameter was left unused in the first."""
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "handtraj_plugin"]
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        ports = [str(server.getsockname()[1]) for server in (first, second)]
+    tools, arguments = Path(__file__).parents[2] / "tools", ["--data-root", data_root, *tiny_flags]
+    environment = os.environ | dict(PYTHON=sys.executable, PORT=ports[0], OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    command = [tools / "dist_train.sh", "small/handtraj_plus", "2", "--work-dir", tmp_path, *arguments]
+    assert subprocess.check_output(command, env=environment, text=True) == f"{tmp_path / 'last.pth'}\n"
 
-    def run(*arguments):
-        command = [*torchrun, *arguments, "--data-root", data_root, *tiny_flags]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-    assert run("train", "small/handtraj_plus", "--work-dir", tmp_path) == f"{tmp_path / 'last.pth'}\n"
-    two = json.loads(run("test", "small/handtraj_plus", tmp_path / "last.pth", "--json"))
+    command = [sys.executable, tools / "test.py", "small/handtraj_plus", tmp_path / "last.pth", *arguments]
+    environment |= dict(MASTER_ADDR="127.0.0.1", MASTER_PORT=ports[1], SLURM_NTASKS="2")
+    tasks = [
+        subprocess.Popen(
+            [*command, "--json", "--launcher", "slurm"],
+            env=environment | dict(SLURM_PROCID=rank, SLURM_LOCALID=rank),
+            stdout=subprocess.PIPE,
+        )
+        for rank in "01"
+    ]
+    two = json.loads(b"".join(task.communicate()[0] for task in tasks))
     one = run_test("small/handtraj_plus", tmp_path / "last.pth", data_root, cfg_options=tiny)
+    assert [task.returncode for task in tasks] == [0, 0]
     assert two["overall"]["n"] == 15 and two["overall"] == pytest.approx(one["overall"], abs=1e-3)
 
 

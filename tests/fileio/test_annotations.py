@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import find_annotations, has_split, read_annotations
-from handtraj_plugin.fileio.tables import MAX_TEXT_BYTES
-from handtraj_plugin.limits import MAX_QUERY_CHARS
+from handtraj_plugin.limits import MAX_QUERY_CHARS, MAX_TEXT_BYTES
 
 HEADER = "video,query,start,end\n"
 CLEAN = HEADER + 'kitchen.mp4,"Où est le café, now?",1.5,65\ngarage.mp4,How many?,1200.5,3723.25\n'

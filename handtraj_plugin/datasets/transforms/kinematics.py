@@ -1,12 +1,16 @@
 """From raw landmarks to pose and motion that don't depend on where a hand is or how large it looks."""
 
+from itertools import combinations
+
 import numpy as np
 from einops import rearrange
 from mmcv.transforms import BaseTransform
 
 from ...registry import TRANSFORMS
+from ...structures import NUM_JOINTS
 
 _KNUCKLES = [5, 9, 13, 17]
+_PAIRS = np.array(list(combinations(range(0, NUM_JOINTS, 2), 2))).T  # of the wrist, fingertips and middle joints
 _MIN_SIZE = 1e-3
 _TYPICAL_SIZE = 0.1  # of the frame
 
@@ -52,17 +56,11 @@ class HandKinematics(BaseTransform):
         seen = mask.max(1, keepdims=True)
         place = np.concatenate([4 * (wrist[:2] - 0.5), np.log(size / _TYPICAL_SIZE), _mean(hands[3:], mask, 1)])
         velocity = np.arcsinh((points - _previous(points)) * (2 * samples / size)) * (mask & _previous(mask))
-        pose = relative / size
-        if self.mode == "none":
-            velocity *= 0
-        if self.mode == "raw":
-            pose = points
-        if self.mode == "rel":
-            v = (points - _previous(points)) * (2 * samples / size)
-            v[:, 1:] -= v[:, :1].copy()
-            v[:, 0] *= 2
-            velocity = np.arcsinh(v) * (mask & _previous(mask))
-        channels = [_mean(pose, mask, 3), _mean(place, seen, 3), velocity]
+        velocity *= self.mode != "still"
+        pose, known = _mean(relative / size, mask, 3), mask.max(3, keepdims=True)
+        gaps = np.linalg.norm(pose[:, _PAIRS[0]] - pose[:, _PAIRS[1]], axis=0, keepdims=True)
+        gaps = 3 * (gaps - 1) * (known[:, _PAIRS[0]] & known[:, _PAIRS[1]]) * (self.mode != "nogaps")
+        channels = [pose, _mean(place, seen, 3), velocity, gaps]
         results["hands"] = np.concatenate([rearrange(x, "c j h s t -> t h (s j c)") for x in channels], -1)
         results["hands_mask"] = seen.any((0, 1, 3)).T
         return results

@@ -39,10 +39,12 @@ class StepGate(nn.Module):
         self.from_query = Linear(width, hidden, bias=False)
         self.from_seen = nn.Parameter(torch.zeros(hidden))
         self.out = Linear(hidden, width)
+        self.select = Linear(width, width)
+        nn.init.normal_(self.select.weight, std=3 * width**-0.5)
 
     def forward(self, update: Tensor, mask: Tensor, query: Tensor, seen: Tensor) -> Tensor:
         hidden = self.from_update(update) + self.from_query(query)[:, None] + seen[..., None] * self.from_seen
-        return self.out(F.gelu(hidden)).sigmoid()
+        return (self.out(F.gelu(hidden)) + self.select(query)[:, None]).sigmoid()
 
 
 _GATES = {"clip": ClipGate, "step": StepGate}
