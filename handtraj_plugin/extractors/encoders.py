@@ -57,6 +57,9 @@ def build_encoder(source: "str | Path | FrozenEncoder | None" = None, type: str 
     source = str(source or DEFAULT_ENCODER)
     if type is None:
         with _loading(source) as transformers:
+            hub = require("huggingface_hub", "video")
+            if not Path(source).exists() and not hub.try_to_load_from_cache(source, "config.json"):
+                logger.info("Downloading %s from Hugging Face, once", source)
             config = transformers.PreTrainedConfig.get_config_dict(source)[0]
         if "model_type" not in config:
             raise InputError(f"{source}: has no config.json with a model_type, so it is not a transformers model")
@@ -120,8 +123,6 @@ class TransformersEncoder(FrozenEncoder):
 
     @cached_property
     def _model(self) -> Any:
-        if not Path(self.source).is_dir():
-            logger.info("Loading %s, which is downloaded on first use", self.source)
         device = default_device()
         if device.type == "cuda":
             device = torch.device("cuda", local_rank() % torch.cuda.device_count())

@@ -96,9 +96,17 @@ class HandTracker:
     def finish(self) -> HandTrack:
         landmarks = np.frombuffer(self._landmarks, np.float32).reshape(-1, 2, NUM_JOINTS, 4)
         times, right = np.array(self._times), np.array(self._right).reshape(-1, 2)
+        landmarks[_flashes(landmarks[:, :, 0, 3].max(1) > 0, times)] = 0
         swapped = swapped_frames(landmarks[..., :2].mean(2), right, landmarks[:, :, 0, 3] > 0, times)
         landmarks[swapped] = landmarks[swapped, ::-1]
         return HandTrack(landmarks, times)
+
+
+def _flashes(seen: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Frames with a hand although the several frames examined within a second have none: mostly hand-shaped things."""
+    first, stop = np.searchsorted(times, [times - 1, times + 1])
+    count = np.concatenate([[0], np.cumsum(seen)])
+    return seen & (count[stop] - count[first] == 1) & (stop - first > 4)
 
 
 @contextmanager

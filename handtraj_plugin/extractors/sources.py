@@ -39,6 +39,8 @@ def _videos_in(folder: Path) -> list[Path]:
 
 def fingerprint(video: Path) -> str:
     """A hash of the file's size and of 1 MiB spread over it: quick at any size, and kept by a copy or a move."""
+    if not video.is_file():  # reading a pipe would block
+        raise InputError(f"{video}: no such video file")
     with reading(video), video.open("rb") as file:
         size = video.stat().st_size
         digest = hashlib.sha256(str(size).encode())

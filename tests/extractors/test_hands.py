@@ -16,23 +16,34 @@ def track_of(path):
     return scan_video(path, STEP_SEC, detector=HandDetector()).hands
 
 
-def tracked(*hands):
-    """One frame in which the landmarker reports each ``(x, label, score)``."""
-    result = SimpleNamespace(
-        hand_landmarks=[[SimpleNamespace(x=x + j / 200, y=j / 100, z=0) for j in range(21)] for x, _, _ in hands],
-        handedness=[[SimpleNamespace(category_name=label, score=score)] for _, label, score in hands],
+def tracked(frames, interval_sec=0.13):
+    """The wrists' x and v, where the landmarker reports each ``(x, label, score)`` of each frame."""
+    results = (
+        SimpleNamespace(
+            hand_landmarks=[[SimpleNamespace(x=x + j / 200, y=j / 100, z=0) for j in range(21)] for x, _, _ in hands],
+            handedness=[[SimpleNamespace(category_name=label, score=score)] for _, label, score in hands],
+        )
+        for hands in frames
     )
-    tracker = HandTracker(SimpleNamespace(detect_for_video=lambda image, stamp: result))
-    tracker.add(0.0, np.zeros((36, 64, 3), np.uint8))
-    return tracker.finish().landmarks[0, :, 0][:, [0, 3]]  # the wrists' x and v
+    tracker = HandTracker(SimpleNamespace(detect_for_video=lambda image, stamp: next(results)))
+    for index in range(len(frames)):
+        tracker.add(index * interval_sec, np.zeros((36, 64, 3), np.uint8))
+    return tracker.finish().landmarks[:, :, 0, [0, 3]]
+
+
+def test_a_flash_is_dropped_only_where_its_neighbours_were_examined():
+    hand = [(0.7, "Right", 0.9)]
+    frames = [hand, *[[]] * 12, hand, [], hand]
+    assert np.flatnonzero(tracked(frames).any((1, 2))).tolist() == [13, 15]
+    assert np.flatnonzero(tracked(frames, interval_sec=2).any((1, 2))).tolist() == [0, 13, 15]
 
 
 def test_two_hands_with_one_label_are_both_kept():
-    np.testing.assert_allclose(tracked((0.7, "Left", 0.8), (0.2, "Left", 0.9)), [[0.2, 0.9], [0.7, 0.8]])
+    np.testing.assert_allclose(tracked([[(0.7, "Left", 0.8), (0.2, "Left", 0.9)]])[0], [[0.2, 0.9], [0.7, 0.8]])
 
 
 def test_a_hand_found_twice_is_kept_once():
-    np.testing.assert_allclose(tracked((0.7, "Left", 0.6), (0.71, "Right", 0.9)), [[0, 0], [0.71, 0.9]])
+    np.testing.assert_allclose(tracked([[(0.7, "Left", 0.6), (0.71, "Right", 0.9)]])[0], [[0, 0], [0.71, 0.9]])
 
 
 def test_a_video_without_hands_yields_none_and_no_chatter(tmp_path, write_video, capfd):
