@@ -23,6 +23,7 @@ from handtraj_plugin.structures.devices import default_device, fast_bfloat16
 
 STEPS, LONG_STEPS, QUERIES, TRAIN_QUERIES = 898, 9000, 11, 4
 AMP = (("model.amp", True),)
+SHARED = (("train_dataloader.batch_sampler.queries_per_clip", 2),)
 PARTS = ("test", "train", "length")
 
 
@@ -54,7 +55,7 @@ def print_table(title: str, results: dict[str, Round]) -> None:
 
 
 def compare_test(ours: Side, peer: Path | None, rounds: int, amp: bool) -> bool:
-    sides = {f"GroundNLQ, batch {size}": replace(ours, peer=peer, batch_size=size) for size in (1, 2, 4) if peer}
+    sides = {f"GroundNLQ, batch {size}": replace(ours, peer=peer, batch_size=size) for size in (1, 2) if peer}
     sides["Baseline, float32"] = ours
     if amp:
         sides["Baseline, bfloat16"] = replace(ours, options=AMP)
@@ -82,11 +83,13 @@ def compare_train(ours: Side, peer: Path | None, rounds: int, amp: bool) -> None
     sides["Baseline, float32"] = ours
     if amp:
         sides["Baseline, bfloat16"] = replace(ours, options=AMP)
+        write_data(root := ours.root.with_name("pairs"), STEPS, 1, [i // 2 for i in range(TRAIN_QUERIES)])
+        sides["Baseline, bfloat16, both queries of one clip"] = replace(ours, root=root, options=AMP + SHARED)
     print_table("Training, batch 2", race(sides, rounds))
 
 
 def compare_length(ours: Side, rounds: int) -> None:
-    write_data(root := ours.root.with_name("long"), LONG_STEPS, QUERIES, 0)
+    write_data(root := ours.root.with_name("long"), LONG_STEPS, QUERIES, [])
     ours = replace(ours, config="ego4d/handtraj")
     short, long = race({"short": ours, "long": replace(ours, root=root)}, rounds).values()
     added = [result.peak_bytes - result.resting_bytes for result in (short, long)]
@@ -116,7 +119,7 @@ def main() -> int:
     print(f"{default_device()}, {torch.get_num_threads()} threads, torch {torch.__version__}. GFLOP/s: {rates}.")
     with tempfile.TemporaryDirectory() as scratch:
         ours = Side(Path(scratch, "data"), Path(scratch, "weights.pth"))
-        write_data(ours.root, STEPS, QUERIES, TRAIN_QUERIES)
+        write_data(ours.root, STEPS, QUERIES, list(range(TRAIN_QUERIES)))
         try:
             if "test" in args.only:
                 agree = compare_test(ours, peer, args.rounds, amp)

@@ -141,6 +141,8 @@ def _peer(side: Side, checkout: Path) -> Callable[[], tuple[int, Answers]]:
     paths = dict(video_feat_dir="video", text_feat_dir="text", val_text_feat_dir="text")
     paths |= {f"{split}_jsonl_file": f"annotations/ego4d_nlq_{split}_v2.jsonl" for split in ("train", "val")}
     cfg["dataset"].update({key: str(side.root / path) for key, path in paths.items()})
+    for stale in ("trunc_thresh", "crop_ratio"):  # in its config, but its dataset refuses them
+        cfg["dataset"].pop(stale, None)
     dataset = make_dataset(cfg["dataset_name"], side.train, ["split"], **cfg["dataset"])
     batches = torch.utils.data.DataLoader(dataset, side.batch_size, collate_fn=list)
 
@@ -165,15 +167,15 @@ def _peer(side: Side, checkout: Path) -> Callable[[], tuple[int, Answers]]:
     return train
 
 
-def write_data(root: Path, steps: int, queries_per_clip: int, train_queries: int) -> None:
-    """Random features of Ego4D's shapes in GroundNLQ's LMDBs: one clip to test, and several to train on."""
+def write_data(root: Path, steps: int, queries_per_clip: int, train_clips: list[int]) -> None:
+    """Random features of Ego4D's shapes in GroundNLQ's LMDBs: one clip to test, and each training query's."""
     import lmdb
 
     from handtraj_plugin.fileio.hands import write_hands
     from handtraj_plugin.structures import HandTrack
 
     rng, duration = np.random.default_rng(_SEED), steps * 16 / 30
-    clips = {"val": [0] * queries_per_clip, "train": list(range(train_queries))}
+    clips = {"val": [0] * queries_per_clip, "train": train_clips}
     (root / "annotations").mkdir(parents=True)
 
     def put(part: str, key: str, **arrays: Any) -> None:

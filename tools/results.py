@@ -37,7 +37,7 @@ ROWS = {
     "plus-presence": Row("handtraj_plus_presence"),
     "paper-sparse": Row("handtraj", sparse=True),
     "plus-sparse": Row("handtraj_plus", sparse=True),
-    "paper-unshared": Row("handtraj", queries_per_clip=1),
+    "plus-unshared": Row("handtraj_plus", queries_per_clip=1),
 }
 
 

@@ -1,9 +1,13 @@
 # Our improvements on the paper's model.
 _base_ = "handtraj.py"
 
-model = dict(stream_encoders=dict(hands=dict(num_landmarks=2, in_dim=374, conv_blocks=2)), neck=dict(gate="step"))
 landmarks = dict(type="HandLandmark", samples_per_step=4, max_gap_sec=0.6)
 kinematics = dict(type="HandKinematics")
+model = dict(
+    stream_encoders=dict(hands=dict(num_landmarks=2, in_dim=122 + 63 * landmarks["samples_per_step"])),
+    neck=dict(gate="step"),
+    head=dict(rank_weight=1.0),
+)
 train_dataloader = dict(
     dataset=dict(pipeline=[landmarks, dict(type="RandomHandView"), dict(type="DropHands"), kinematics])
 )

@@ -10,8 +10,8 @@ from ..evaluation.compare import compare
 from ..evaluation.compare_format import comparison_notes, comparison_tables
 from ..evaluation.groups import group_of
 from ..evaluation.recall import METRIC_NAMES, align, evaluate, outcomes, score_table
+from ..extractors.outputs import source_video
 from ..fileio.annotations import VIDEO_SUFFIXES, find_annotations, has_split, read_annotations
-from ..fileio.arrays import Npz, reading
 from ..fileio.atomic import write_text
 from ..fileio.features import FeatureStore
 from ..fileio.hands import read_hands
@@ -99,7 +99,7 @@ def report_file(
         paths = {query.clip_uid: Path(data_root, "hands", f"{query.clip_uid}.npz") for query in queries}
         hand_files = {clip_uid: path for clip_uid, path in paths.items() if path.is_file()}
         if videos is None:
-            sources = {clip_uid: source for clip_uid, path in hand_files.items() if (source := _source_video(path))}
+            sources = {clip_uid: source for clip_uid, path in hand_files.items() if (source := source_video(path))}
             video_files = _videos_in(Path(data_root, "clips"), queries) | sources
     if videos is not None and not (video_files := _videos_in(Path(videos), queries)):
         raise InputError(f"{videos}: has no video named after one of the clips, such as {queries[0].clip_uid}.mp4")
@@ -155,12 +155,6 @@ def _with_durations(queries: list[Query], features: FeatureStore) -> list[Query]
         return queries
     durations = {clip_uid: len(features.read(clip_uid)) * step_sec for clip_uid in unknown & features.keys()}
     return [replace(query, duration_sec=query.duration_sec or durations.get(query.clip_uid)) for query in queries]
-
-
-def _source_video(hands_file: Path) -> Path | None:
-    with reading(hands_file), Npz(hands_file) as archive:
-        source = Path(str(archive.array("source"))) if "source" in archive.names else None
-    return source if source and source.is_file() else None
 
 
 def _videos_in(folder: Path, queries: Sequence[Query]) -> dict[str, Path]:

@@ -81,10 +81,10 @@ def test_pose_and_velocity_ignore_place_and_size():
     near, far = moving_hand(), moving_hand()
     far["hands"][..., :3] = far["hands"][..., :3] / 2 + [0.3, 0.2, 0]
     near, far = HandKinematics()(near)["hands"], HandKinematics()(far)["hands"]
-    assert near.shape == (6, 2, 67 + 63 * 4) and near.dtype == np.float32
-    np.testing.assert_allclose(np.delete(near, [63, 64, 65], -1), np.delete(far, [63, 64, 65], -1), atol=1e-3)
-    np.testing.assert_allclose(near[..., 65] - far[..., 65], np.log(2), atol=1e-4)
-    velocity = near[1:, :, 67:].reshape(-1, 3)
+    assert near.shape == (6, 2, 122 + 63 * 4) and near.dtype == np.float32
+    np.testing.assert_allclose(np.delete(near, [118, 119, 120], -1), np.delete(far, [118, 119, 120], -1), atol=1e-3)
+    np.testing.assert_allclose(near[..., 120] - far[..., 120], np.log(2), atol=1e-4)
+    velocity = near[1:, :, 122:].reshape(-1, 3)
     assert velocity[:, 0].min() > 0 and not velocity[:, 1:].any()
 
 
@@ -93,7 +93,7 @@ def test_a_hand_that_appears_has_no_jump_in_velocity():
     cut["hands"][:2], cut["hands_mask"][:2] = 0, False
     whole, cut = HandKinematics()(whole), HandKinematics()(cut)
     assert cut["hands_mask"].tolist() == [[False] * 2] * 2 + [[True] * 2] * 4
-    assert not cut["hands"][:2].any() and cut["hands"][..., 67:].max() <= whole["hands"][..., 67:].max()
+    assert not cut["hands"][:2].any() and cut["hands"][..., 122:].max() <= whole["hands"][..., 122:].max()
 
 
 @given(seed=st.integers(0, 999), stretch=st.sampled_from([1, 1.5]))

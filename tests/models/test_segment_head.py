@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handtraj_plugin.models import SegmentHead
-from handtraj_plugin.models.heads.points import assign
+from handtraj_plugin.models.heads.points import assign, rank_loss
 from handtraj_plugin.structures import span_iou
 
 HEAD = SegmentHead(width=4, num_levels=4)
@@ -35,3 +35,10 @@ def test_perfect_outputs_decode_to_the_answer_without_a_shift(span):
     [(spans, scores, timeline)] = HEAD.predict(POINTS._replace(logits=20 * positive - 10.0, offsets=offsets))
     assert span_iou(spans[0], torch.tensor(span).numpy()) == pytest.approx(1)
     assert scores[0] > 0.99 and len(timeline) == 200 and timeline[round(sum(span) / 2)] > 0.99 > timeline[-1]
+
+
+def test_the_ranking_loss_is_a_softmax_over_valid_points():
+    logits = torch.tensor([[0.0, 1.0, 2.0, 50.0]] * 2)
+    positive = torch.tensor([[True, True, False, False], [False] * 4])
+    loss = rank_loss(logits, positive, torch.tensor([[True, True, True, False]] * 2))
+    assert loss.tolist() == pytest.approx([-logits[0, :3].softmax(0)[:2].sum().log().item(), 0])

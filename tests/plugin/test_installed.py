@@ -17,9 +17,8 @@ def test_the_wheel_runs_the_demo_elsewhere_without_the_extras(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=source, check=True)
     zipfile.ZipFile(next(source.glob("dist/*.whl"))).extractall(site)
     shipped = {path.relative_to(site / "handtraj_plugin") for path in site.glob("handtraj_plugin/**/*.*")}
-    assert shipped == {
-        path.relative_to(source / "handtraj_plugin") for path in source.glob("handtraj_plugin/**/*.*")
-    } | {path.relative_to(source) for path in source.glob("configs/**/*.py")}
+    expected = {path.relative_to(source / "handtraj_plugin") for path in source.glob("handtraj_plugin/**/*.*")}
+    assert shipped == expected | {path.relative_to(source) for path in source.glob("configs/**/*.py")}
 
     (tmp_path / "clip.mp4").write_bytes(b"any")
     script = f"""

@@ -53,7 +53,7 @@ import mmcv.transforms, mmengine.runner, numpy, torch
 from mmengine import registry
 
 def state():
-    names = {name: sorted(one.module_dict) for name, one in vars(registry).items() if isinstance(one, registry.Registry)}
+    names = {k: sorted(v.module_dict) for k, v in vars(registry).items() if isinstance(v, registry.Registry)}
     return dict(
         names=names, scope=registry.DefaultScope.get_current_instance(), env=dict(os.environ), load=torch.load,
         random=(random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()),

@@ -53,8 +53,8 @@ class RandomTimeWarp(BaseTransform):
 class RandomHandView(BaseTransform):
     """Moves ``hands (..., 42, 4)`` as if the camera had turned by up to ``degrees``, zoomed and shifted."""
 
-    def __init__(self, *, degrees: float = 15, zoom: float = 1.2, shift: float = 0.1, mirror: float = 0) -> None:
-        self.degrees, self.zoom, self.shift, self.mirror = degrees, zoom, shift, mirror
+    def __init__(self, *, degrees: float = 15, zoom: float = 1.2, shift: float = 0.1) -> None:
+        self.degrees, self.zoom, self.shift = degrees, zoom, shift
 
     def transform(self, results: dict) -> dict:
         hands, mask = results["hands"], results["hands_mask"]
@@ -63,14 +63,10 @@ class RandomHandView(BaseTransform):
         matrix = np.eye(4, dtype=np.float32)
         matrix[:2, :2] = [[cos, sin], [-sin, cos]]
         matrix[:, :3] *= self.zoom ** np.random.uniform(-1, 1, 3)
-        if np.random.rand() < self.mirror:
-            matrix[:, 0] *= -1
-            hands, mask = np.roll(hands, NUM_JOINTS, -2), np.roll(mask, NUM_JOINTS, -1)
         centre = np.array([0.5, 0.5, 0, 0], np.float32)
         offset = centre - centre @ matrix
         offset[:2] += np.random.uniform(-self.shift, self.shift, 2)
         results["hands"] = ((hands.reshape(-1, 4) @ matrix).reshape(hands.shape) + offset) * mask[..., None]
-        results["hands_mask"] = mask
         return results
 
 

@@ -32,13 +32,11 @@ def _previous(values: np.ndarray) -> np.ndarray:
 class HandKinematics(BaseTransform):
     """Turns ``hands (T, S, 42, 4)``, from ``HandLandmark(samples_per_step=S)``, into one token for each hand.
 
-    ``hands`` becomes ``(T, 2, 67 + 63 * S)``: the joints relative to the wrist, in palm sizes (63); the wrist's place
-    in the frame (2); the logarithm of the palm's size; the detector's score; and for each sample the joints'
-    velocities, in palm sizes a step and compressed by asinh (63 S). ``hands_mask`` becomes ``(T, 2)``.
+    ``hands`` becomes ``(T, 2, 122 + 63 * S)``, and ``hands_mask`` becomes ``(T, 2)``. With lengths in palm sizes, a
+    token holds the joints relative to the wrist (63); the distances between every second joint (55); the wrist's place
+    in the frame, the logarithm of the palm's size and the detector's score (4); and for each sample the joints'
+    velocities a step, compressed by asinh (63 S). Each is scaled to vary by about 1.
     """
-
-    def __init__(self, *, mode: str = "abs") -> None:
-        self.mode = mode
 
     def transform(self, results: dict) -> dict:
         if results["hands"].ndim != 4:
@@ -56,11 +54,10 @@ class HandKinematics(BaseTransform):
         seen = mask.max(1, keepdims=True)
         place = np.concatenate([4 * (wrist[:2] - 0.5), np.log(size / _TYPICAL_SIZE), _mean(hands[3:], mask, 1)])
         velocity = np.arcsinh((points - _previous(points)) * (2 * samples / size)) * (mask & _previous(mask))
-        velocity *= self.mode != "still"
         pose, known = _mean(relative / size, mask, 3), mask.max(3, keepdims=True)
         gaps = np.linalg.norm(pose[:, _PAIRS[0]] - pose[:, _PAIRS[1]], axis=0, keepdims=True)
-        gaps = 3 * (gaps - 1) * (known[:, _PAIRS[0]] & known[:, _PAIRS[1]]) * (self.mode != "nogaps")
-        channels = [pose, _mean(place, seen, 3), velocity, gaps]
+        gaps = 3 * (gaps - 1) * (known[:, _PAIRS[0]] & known[:, _PAIRS[1]])
+        channels = [pose, gaps, _mean(place, seen, 3), velocity]
         results["hands"] = np.concatenate([rearrange(x, "c j h s t -> t h (s j c)") for x in channels], -1)
         results["hands_mask"] = seen.any((0, 1, 3)).T
         return results

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import EXCLUDED, Attention, ConvBlock, Linear, TransformerBlock, Window, head_slopes, masked
+from ..layers import EXCLUDED, Attention, Linear, TransformerBlock, Window, head_slopes, masked
 
 
 @MODELS.register_module()
@@ -15,9 +15,8 @@ class TrajectoryEncoder(nn.Module):
     """Turns landmarks ``(N, T, num_landmarks, in_dim)`` and their mask into ``E_h (N, T, out_dim)`` and its mask.
 
     A step is valid if any of its landmarks is; the others come out as zero. Temporal attention covers ``window`` steps
-    with a bias of ``-slope * distance``; None for both makes it global and unbiased. ``conv_blocks`` temporal
-    convolutions, which the paper does not have, come before it. ``presence_only`` is a control that discards every
-    value and keeps the mask.
+    with a bias of ``-slope * distance``; None for both makes it global and unbiased. ``presence_only`` is a control
+    that discards every value and keeps the mask.
     """
 
     slopes: Tensor | None
@@ -33,7 +32,6 @@ class TrajectoryEncoder(nn.Module):
         num_heads: int = 4,
         window: int | None = 33,
         slopes: Sequence[float] | None = (4, 2, 1, 0.25),
-        conv_blocks: int = 0,
         presence_only: bool = False,
     ) -> None:
         super().__init__()
@@ -44,19 +42,14 @@ class TrajectoryEncoder(nn.Module):
         self.positions = nn.Parameter(torch.randn(num_landmarks, width) * 0.02)  # p
         self.query = nn.Parameter(torch.randn(width) * 0.02)  # q
         self.pool = Attention(width, num_heads)
-        self.convs = nn.ModuleList(ConvBlock(width) for _ in range(conv_blocks))
         self.temporal = TransformerBlock(width, num_heads, hidden)
         self.norm = nn.LayerNorm(width)
         self.proj = Linear(width, out_dim)
 
     def forward(self, landmarks: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         seen = mask.any(-1)
-        x = masked(self._pool(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask), seen).to(
-            self.query.dtype
-        )
-        for block in self.convs:
-            x = block(x, seen)
-        x = self.temporal(x, Window(seen, self.window, self.slopes))
+        x = self._pool(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask)
+        x = self.temporal(x.to(self.query.dtype), Window(seen, self.window, self.slopes))
         return masked(self.proj(self.norm(x)), seen), seen  # Eq. 3
 
     def _pool(self, landmarks: Tensor, mask: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..layers import EXCLUDED
+
 _CENTRE_RADIUS = 1.5  # strides
 _ALPHA, _GAMMA, _SMOOTHING = 0.25, 2, 0.1
 _EPS = 1e-8
@@ -51,3 +53,12 @@ def diou_loss(offsets: Tensor, targets: Tensor) -> Tensor:
     hull = torch.maximum(offsets, targets).sum(-1).clamp(min=_EPS)
     error = offsets - targets
     return 1 - overlap / hull + ((error[..., 1] - error[..., 0]) / 2 / hull) ** 2
+
+
+def rank_loss(logits: Tensor, positive: Tensor, mask: Tensor) -> Tensor:
+    """For each query, minus the log of its positive points' share in a softmax over the clip; zero if it has none.
+
+    The focal loss judges each point alone. This one sets the answer against the moments that look most like it.
+    """
+    total, inside = (torch.where(among, logits, EXCLUDED).logsumexp(1) for among in (mask, positive))
+    return (total - inside) * positive.any(1)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ...registry import MODELS
 from ...structures import soft_nms
 from ..layers import ConvStack, TimeConv, masked, pad_steps
-from .points import Points, assign, diou_loss, focal_loss
+from .points import Points, assign, diou_loss, focal_loss, rank_loss
 
 _PRIOR = 0.01
 _MIN_SCORE = _MIN_STEPS = 0.001
@@ -21,7 +21,8 @@ class SegmentHead(nn.Module):
     """GroundNLQ's head: at each point of each level, a score and the distances to a span's two ends.
 
     ``shift_steps=0.5`` and ``at_least_one=False`` bring back two of GroundNLQ's faults: answers half a step late, and
-    no positive point for an answer that lies between two steps.
+    no positive point for an answer that lies between two steps. ``rank_weight`` adds a loss that GroundNLQ does not
+    have.
     """
 
     normaliser: Tensor
@@ -36,10 +37,11 @@ class SegmentHead(nn.Module):
         shift_steps: float = 0.0,
         at_least_one: bool = True,
         init_normaliser: float = 200.0,
+        rank_weight: float = 0.0,
     ) -> None:
         super().__init__()
         self.max_spans, self.nms_sigma, self.shift_steps = max_spans, nms_sigma, shift_steps
-        self.at_least_one = at_least_one
+        self.at_least_one, self.rank_weight = at_least_one, rank_weight
         self.level_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(num_levels))
         self.cls_tower, self.cls_out = ConvStack(width, width), TimeConv(width, 1, bias=True)
         self.reg_tower, self.reg_out = ConvStack(width, width), TimeConv(width, 2, bias=True)
@@ -66,14 +68,17 @@ class SegmentHead(nn.Module):
         return Points(logits, offsets, mask, torch.cat(counts) * strides, strides)
 
     def loss(self, points: Points, spans: Tensor) -> dict[str, Tensor]:
-        """``loss_cls`` and ``loss_reg`` for the true ``spans (B, 2)``, in steps."""
+        """``loss_cls``, ``loss_reg`` and perhaps ``loss_rank``, for the true ``spans (B, 2)``, in steps."""
         top_stride = 2 ** (len(self.level_norms) - 1)
         positive, targets = assign(points, spans, top_stride=top_stride, at_least_one=self.at_least_one)
         normaliser = self.normaliser.lerp_(positive.sum().clamp(min=1).float(), 0.1).clone()
-        return dict(
+        losses = dict(
             loss_cls=torch.where(points.mask, focal_loss(points.logits, positive), 0).sum() / normaliser,
             loss_reg=torch.where(positive, diou_loss(points.offsets, targets), 0).sum() / normaliser,
         )
+        if self.rank_weight:
+            losses["loss_rank"] = self.rank_weight * rank_loss(points.logits, positive, points.mask).mean()
+        return losses
 
     def predict(self, points: Points) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each query: spans ``(K, 2)`` in steps, best first; their scores; and the best score at each step."""

@@ -1,14 +1,13 @@
 """Channels-last layers that the models share."""
 
 from .attention import Attention, TextAttention
-from .blocks import ConvBlock, ConvStack, GroundBlock, TransformerBlock
+from .blocks import ConvStack, GroundBlock, TransformerBlock
 from .linear import Linear, TimeConv, masked, masked_mean, pad_steps
 from .window import EXCLUDED, Window, head_slopes
 
 __all__ = [
     "EXCLUDED",
     "Attention",
-    "ConvBlock",
     "ConvStack",
     "GroundBlock",
     "Linear",

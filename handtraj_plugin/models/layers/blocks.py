@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .attention import Attention, ConvAttention, TextAttention
-from .linear import Linear, TimeConv, masked
+from .linear import Linear, TimeConv
 from .window import Window
 
 
@@ -28,17 +28,6 @@ class ConvStack(nn.Module):
         return x
 
 
-class ConvBlock(nn.Module):
-    """A residual convolution over three steps, which reads masked steps as zero."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.norm, self.conv, self.out = nn.LayerNorm(width), TimeConv(width, width, bias=True), Linear(width, width)
-
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        return x + self.out(F.gelu(self.conv(masked(self.norm(x), mask))))
-
-
 class FeedForward(nn.Sequential):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__(Linear(width, hidden), nn.GELU(), Linear(hidden, width))
@@ -56,6 +45,8 @@ class ScaledResidual(nn.Module):
         scale: Tensor = self.scale
         if self.training and self.drop_path:
             scale = scale * F.dropout(scale.new_ones(len(x), 1, 1), self.drop_path)
+        if not self.training:  # in training the sum stays in float32, or an update at the first scale would be lost
+            x, scale = x.to(update.dtype), scale.to(update.dtype)
         return torch.addcmul(x, update, scale)
 
 

@@ -18,8 +18,8 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int = 1, g
 class Linear(nn.Linear):
     """``nn.Linear`` with a bias that starts at zero.
 
-    On a CPU, large products run as 1x1 convolutions: torch gives those to oneDNN, which uses the widest instructions
-    of any maker's processor, and plain products to MKL, which on AMD's does not.
+    On a CPU, large float32 products run as 1x1 convolutions: torch gives those to oneDNN, which uses the widest
+    instructions of any maker's processor, and plain products to MKL, which on AMD's does not.
     """
 
     def reset_parameters(self) -> None:
@@ -28,7 +28,7 @@ class Linear(nn.Linear):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not x.is_cpu or x.numel() * self.out_features < _MIN_CONV_PRODUCTS:
+        if not x.is_cpu or torch.is_autocast_enabled("cpu") or x.numel() * self.out_features < _MIN_CONV_PRODUCTS:
             return super().forward(x)
         out = _convolve(x.reshape(1, -1, self.in_features), self.weight.unsqueeze(-1), self.bias)
         return out.view(*x.shape[:-1], -1)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 EXCLUDED = -1e9  # finite, so that a step with no key in reach gives a number to discard and not NaN
-_BLOCK = 32  # steps that share one slice of the keys
+_BLOCK = 16  # steps that share one slice of the keys
 
 
 class Window:
@@ -44,11 +44,14 @@ class Window:
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, num_heads: int) -> Tensor:
         """Multi-head attention of finite ``(B, T, C)`` tensors."""
+        if query.is_cpu and query.requires_grad and query.dtype == torch.bfloat16:
+            with torch.autocast("cpu", enabled=False):  # torch's backward pass is several times slower in bfloat16
+                return self.attend(query.float(), key.float(), value.float(), num_heads)
         if self.radius is not None:
             query, key, value = self._blocks(query, 0), self._blocks(key, self.radius), self._blocks(value, self.radius)
-        bias = self._bias.to(query.dtype)
-        heads = [x.unflatten(-1, (num_heads, -1)).transpose(1, 2) for x in (query, key, value)]
-        out = rearrange(F.scaled_dot_product_attention(heads[0], heads[1], heads[2], bias), "b h t d -> b t (h d)")
+        query, key, value = (x.unflatten(-1, (num_heads, -1)).transpose(1, 2) for x in (query, key, value))
+        out = F.scaled_dot_product_attention(query, key, value, self._bias.to(query.dtype))
+        out = rearrange(out, "b h t d -> b t (h d)")
         return out if self.radius is None else self._unblock(out)
 
     def _blocks(self, x: Tensor, margin: int) -> Tensor:

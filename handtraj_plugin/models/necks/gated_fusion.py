@@ -30,7 +30,11 @@ class ClipGate(nn.Sequential):
 
 
 class StepGate(nn.Module):
-    """A gate for each step and channel, which also reads the query and whether the stream is seen at that step."""
+    """A gate for each step and channel, which also reads the query and whether the stream is seen at that step.
+
+    The query also sets the gates directly, from large first weights, so that from the start each question opens other
+    channels of the stream.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
