@@ -87,7 +87,8 @@ class FeatureStore:
         if self._is_lmdb:
             raise InputError(f"{self.path}: is an LMDB, which is only read; write to another folder")
         with atomic_write(self.path / f"{key}.npz") as file:
-            np.savez(file, **(notes | {_PARTS[self.part][0]: array}))
+            notes[_PARTS[self.part][0]] = array
+            np.savez(file, **notes)
         self.__dict__.pop("_files", None)
 
     def write_meta(self, meta: FeatureMeta) -> None:

@@ -49,7 +49,7 @@ class HandTrack:
         """Each hand's values and the rows that have it. An undetected landmark's v survives interpolation."""
         detected = self.detected
         values = np.where(detected[..., None], self.landmarks, np.array([0, 0, 0, -1e6], np.float32))
-        return [(values[:, side].astype(np.float32), seen) for side, seen in enumerate(detected.any(-1).T)]
+        return [(values[:, side].astype(np.float32), seen) for side, seen in enumerate(detected.max(-1).T)]
 
     def steps_seen(self, grid: TimeGrid) -> np.ndarray:
         """``(T,)``: the steps at which a model gets at least one hand."""
