@@ -1,6 +1,7 @@
 """Train and test the small models and their controls on a data root, and print the means over seeds as a table.
 
-Each run has one core. Finished runs are kept in the work folder and not repeated.
+Each run has one core. Finished runs are kept in the work folder and not repeated, so other data, epochs or configs
+need another folder.
 """
 
 import argparse
@@ -55,6 +56,8 @@ def run(args: argparse.Namespace, name: str, seed: int) -> dict[str, Any]:
 
     row, folder = ROWS[name], args.work_dir / f"{name}-{seed}"
     if not (record := folder / "result.json").exists():
+        for unfinished in folder.glob("*.pth"):  # start again, so that the time is that of a whole run
+            unfinished.unlink()
         options: dict[str, Any] = {"randomness.seed": seed, "train_cfg.val_begin": 10**6}  # validate only afterwards
         options |= {"train_cfg.max_epochs": args.epochs} if args.epochs else {}
         options |= {"dataset.data_prefix.hands": str(args.work_dir.resolve() / "sparse")} if row.sparse else {}

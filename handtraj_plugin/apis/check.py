@@ -17,6 +17,8 @@ from .runner import building
 
 _FAULTS_SHOWN = 10
 
+logger = logging.getLogger("handtraj_plugin")
+
 
 def build_dataset(loader: Any, **overrides: Any) -> NLQDataset:
     return build(DATASETS, {**loader.dataset, **overrides})
@@ -36,6 +38,7 @@ def check(
             root, named = loader.dataset.data_root, loader.dataset.get("ann_file")
             stored_split = "test" if split == "test" else loader.dataset.split
             if not named and not has_split(root, stored_split):
+                findings.summaries.append(f"{Path(root, 'annotations')}: has no {split} split")
                 continue
             with findings.catching():
                 path = Path(root, named) if named else find_annotations(root, stored_split)
@@ -71,16 +74,21 @@ def require_usable(cfg: Config, loaders: Sequence[str], *, allow_overlap: bool =
     datasets, findings = [build_dataset(cfg[loader]) for loader in loaders], Findings()
     for loader, dataset in zip(loaders, datasets, strict=True):
         find_missing(dataset, findings)
-        if loader != "test_dataloader" and not dataset.queries[0].span_sec:
+        if loader == "test_dataloader":
+            continue
+        inspect_answers(dataset, findings)
+        if not dataset.queries[0].span_sec:
             findings.faults.append(f"{dataset.ann_file}: has no answers, which training and validation need")
     if len(datasets) > 1 and not allow_overlap and (overlap := _overlap(*datasets)):
         findings.faults.insert(0, f"{overlap[0]} ({len(overlap)} such clips); --allow-overlap trains all the same")
     if faults := list(dict.fromkeys(findings.faults)):
         more = [f"and {len(faults) - _FAULTS_SHOWN} more: `handtraj check` lists all"] * (len(faults) > _FAULTS_SHOWN)
         raise InputError("\n".join(faults[:_FAULTS_SHOWN] + more))
+    for note in findings.notes[:_FAULTS_SHOWN]:
+        logger.warning(note)
     for dataset in datasets:
         first = dataset.queries[0]
         if problem := length_problem(dataset, [first], len(dataset.video.read(first.clip_uid))):
-            logging.getLogger("handtraj_plugin").warning("%s. Run `handtraj check`.", problem)
+            logger.warning("%s. Run `handtraj check`.", problem)
         dataset[0]  # a sample shows most faults of the pipeline
     return datasets[0].metainfo

@@ -1,18 +1,24 @@
 """Configs by path or by name, with the user's overrides."""
 
 import copy
+import inspect
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from mmengine.config import Config
+from mmengine.runner import Runner
 
 from .. import config_path
 from ..errors import InputError
 from ..structures.devices import default_device, fast_bfloat16
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+_OPTIONAL_KEYS = (  # what the Runner reads, whether or not a config has it
+    *inspect.signature(Runner).parameters,
+    *("activation_checkpointing", "compile", "dataset", "find_unused_parameters", "model_wrapper_cfg"),
+)
 ConfigSource: TypeAlias = str | Path | Config
 
 
@@ -35,14 +41,16 @@ def load_config(
             cfg = Config.fromfile(
                 config if Path(config).is_file() else config_path(str(config)), format_python_code=False
             )
+        if unknown := {key.partition(".")[0] for key in cfg_options or {}} - {*cfg, *_OPTIONAL_KEYS}:
+            raise InputError(f"{config}: has no key '{min(unknown)}'. Its keys: dataset, {', '.join(sorted(cfg))}")
         cfg.merge_from_dict(dict(cfg_options or {}))
+        shared = dict(cfg.pop("dataset", {}))
     except InputError:
         raise
     except Exception as error:  # a config is the user's own code
         raise InputError(f"{config}: cannot be loaded: {type(error).__name__}: {error}") from None
     if "model" not in cfg:
         raise InputError(f"{cfg.filename}: is not a config: it has no model")
-    shared = dict(cfg.pop("dataset", {}))
     if data_root is not None:
         if not Path(data_root).is_dir():
             raise InputError(f"{data_root}: no such data root")

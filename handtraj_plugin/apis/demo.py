@@ -1,11 +1,12 @@
 """``handtraj demo``: the baseline against the paper's model, on generated data."""
 
 import logging
-import shutil
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from ..datasets.generated import generate
+from ..engine.checkpoint_hooks import BEST, LAST
 from ..errors import InputError
 from ..fileio.annotations import find_annotations, read_annotations
 from ..fileio.hands import read_hands
@@ -23,17 +24,17 @@ _MARKER = ".handtraj-demo"
 logger = logging.getLogger("handtraj_plugin")
 
 
-def demo(work_dir: str | Path, **cfg_options: Any) -> dict[str, Any]:
+def demo(work_dir: str | Path) -> dict[str, Any]:
     """Generate ``data/``, train and test both models, and write ``report.html``. Returns the comparison."""
     folder = Path(work_dir)
     root, predictions = folder / "data", [folder / name / "predictions.json" for name in MODELS]
-    _clear(folder, [root, *(path.parent for path in predictions)])
+    _claim(folder)
     logger.info("Generating clips in %s", root)
     generate(root)
     for name, out in zip(MODELS, predictions, strict=True):
         logger.info("Training small/%s", name)
-        checkpoint = train(f"small/{name}", root, work_dir=out.parent, cfg_options=OPTIONS | cfg_options)
-        test(f"small/{name}", checkpoint, root, out=out, cfg_options=cfg_options)
+        checkpoint = train(f"small/{name}", root, work_dir=out.parent, cfg_options=OPTIONS)
+        test(f"small/{name}", checkpoint, root, out=out)
     annotations = find_annotations(root, "val")
     write_report(
         folder / "report.html",
@@ -47,14 +48,14 @@ def demo(work_dir: str | Path, **cfg_options: Any) -> dict[str, Any]:
     return compare_files(predictions[:1], predictions[1:], annotations)
 
 
-def _clear(folder: Path, parts: list[Path]) -> None:
-    """Remove an earlier demo's files, and refuse to touch anyone else's."""
-    present = [part for part in (*parts, folder / "report.html") if part.exists()]
+def _claim(folder: Path) -> None:
+    """Refuse to write among anyone else's files. Of an earlier demo's, the checkpoints go and the rest is rewritten."""
+    present = [path for name in ("data", "report.html", *MODELS) if (path := folder / name).exists()]
     if present and not (folder / _MARKER).exists():
         raise InputError(f"{present[0]}: is not from a demo, which would overwrite it; choose another --work-dir")
     if present:
         logger.warning("Replacing the earlier demo in %s", folder)
-    for part in set(parts).intersection(present):
-        shutil.rmtree(part)
+    for name, file in product(MODELS, (LAST, BEST)):
+        (folder / name / file).unlink(missing_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()

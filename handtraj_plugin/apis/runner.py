@@ -12,7 +12,7 @@ from mmengine.config import Config
 from mmengine.runner import Runner
 
 from ..engine.memory import keep_freed_memory
-from ..errors import InputError
+from ..errors import InputError, require
 
 _NOISE = ("Exp name", '"FileClient"', '"HardDiskBackend"')  # the last two are mmengine's warnings about its own calls
 
@@ -24,7 +24,7 @@ def building(cfg: Config) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (AssertionError, KeyError, TypeError, ValueError) as error:
+    except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{cfg.filename or 'the config'}: {error}") from None
 
 
@@ -32,9 +32,12 @@ def building(cfg: Config) -> Iterator[None]:
 def running(cfg: Config) -> Iterator[Runner]:
     """A Runner whose opening account of the machine and the config goes only to the log file."""
     cfg.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{uuid4().hex[:6]}")
+    if "TensorboardVisBackend" in str(cfg.get("visualizer")):
+        require("tensorboard", "tensorboard")
     keep_freed_memory()
     with building(cfg), redirect_stdout(io.StringIO()):
-        runner = Runner.from_cfg(cfg)
+        # Without a file name, its dump of the config is named by the time, and cannot replace the user's own file.
+        runner = Runner.from_cfg(Config(cfg.to_dict(), format_python_code=False))
     for handler in runner.logger.handlers:
         if type(handler) is logging.StreamHandler:
             handler.setStream(sys.stderr)

@@ -1,5 +1,6 @@
 """``handtraj test``."""
 
+import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,11 +29,15 @@ def test(
     """The scores, as ``evaluate --json`` gives them, or None without answers. ``out`` gets the predictions."""
     cfg = load_config(config, data_root=data_root, amp=amp, cfg_options=cfg_options)
     with building(cfg):
-        cfg.test_dataloader.dataset.split = split or cfg.test_dataloader.dataset.split
+        options = cfg.test_dataloader.dataset
+        options.split = split or options.split
+        options.setdefault(
+            "ann_file", (cfg.get(f"{options.split}_dataloader") or {}).get("dataset", {}).get("ann_file")
+        )
         dataset = build_dataset(cfg.test_dataloader)
         set_feature_widths(cfg, require_usable(cfg, ["test_dataloader"]))
     if out:
-        refuse_overwrite(out, [checkpoint, dataset.ann_file])
+        _check_out(Path(out), [checkpoint, dataset.ann_file])
         cfg.test_evaluator.out_file = str(out)
     elif not dataset.queries[0].span_sec and not cfg.test_evaluator.get("out_file"):
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
@@ -45,5 +50,16 @@ def test(
         with running(cfg) as runner:
             with building(cfg):
                 metric = runner.test_evaluator.metrics[0]
+            runner.logger.info(f"Answering the {len(dataset):,} queries of {dataset.ann_file}")
             runner.test()
     return metric.scores
+
+
+def _check_out(out: Path, inputs: list[str | Path]) -> None:
+    """Refuse now what would fail, or do harm, after the whole test."""
+    refuse_overwrite(out, inputs)
+    if out.exists() and (out.is_dir() or out.suffix.lower() != ".json"):
+        raise InputError(f"{out}: exists, and is not a .json file; choose another --out")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{out}: cannot be written, since {folder} is not a writable folder")

@@ -41,6 +41,8 @@ def train(
     cfg.work_dir = str(folder)
     _choose_start(cfg, folder, load_from, reset_heads, resume or cfg.get("resume", False))
     with building(cfg):
+        if min(cfg.train_cfg.max_epochs, cfg.train_cfg.get("val_interval", 1)) < 1:
+            raise ValueError("max_epochs and val_interval must be at least 1")
         _drop_unused_parts(cfg)
         loaders = ["train_dataloader", *(["val_dataloader"] if cfg.val_dataloader else [])]
         set_feature_widths(cfg, require_usable(cfg, loaders, allow_overlap=allow_overlap))
@@ -49,12 +51,15 @@ def train(
         with building(cfg):
             runner.train_loop, runner.val_loop  # noqa: B018 (built on first use)
             runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+            if runner.param_schedulers and not runner.auto_scale_lr:  # scaling must come first
+                runner.param_schedulers = runner.build_param_scheduler(runner.param_schedulers)
         runner.train()
     return folder / LAST
 
 
 def _choose_start(cfg: Config, folder: Path, load_from: str | Path | None, reset_heads: bool, resume: bool) -> None:
-    cfg.load_from, cfg.resume = str(load_from) if load_from else cfg.get("load_from"), False
+    start = load_from or (None if cfg.get("resume") else cfg.get("load_from"))  # a resumed run's dump names its own
+    cfg.load_from, cfg.resume = str(start) if start else None, False
     if reset_heads:
         if not cfg.load_from:
             raise InputError("--reset-heads needs --load-from")

@@ -37,5 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"handtraj: error: {error}", file=sys.stderr)
         return 1
+    except ImportError as error:
+        if "shared object file" not in str(error):
+            raise
+        remedy = "On Debian or Ubuntu: apt install libgl1 libglib2.0-0 libegl1 libgles2"
+        print(f"handtraj: error: a system library is missing ({error}). {remedy}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130

@@ -17,7 +17,7 @@ def add_config_command(commands: Any, name: str, summary: str) -> argparse.Argum
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--amp", action="store_true", help="multiply in bfloat16, on a CPU too")
     parser.add_argument(
-        "--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="default: pytorch under torchrun, else none"
+        "--launcher", choices=["none", "pytorch", "slurm"], help="default: pytorch under torchrun, else none"
     )
     parser.add_argument("--local-rank", "--local_rank", help=argparse.SUPPRESS)  # torch.distributed.launch passes it
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from ..fileio.features import FeatureStore
 from ..fileio.hands import read_hands
 from ..structures import Query, TimeGrid
 from .nlq_dataset import NLQDataset
-from .transforms import HandLandmark
+from .transforms import GazePoint, HandLandmark
 
+_T = TypeVar("_T")
 _SLACK_STEPS, _SLACK_SHARE = 4, 0.02  # how far features may end from the annotated duration
 
 
@@ -37,8 +39,8 @@ def _clips(dataset: NLQDataset) -> dict[str, list[Query]]:
     return {clip: [dataset.queries[i] for i in group] for clip, group in dataset.by_clip(range(len(dataset))).items()}
 
 
-def _hand_reader(dataset: NLQDataset) -> HandLandmark | None:
-    return next((step for step in dataset.pipeline.transforms if isinstance(step, HandLandmark)), None)
+def _reader(dataset: NLQDataset, kind: type[_T]) -> _T | None:
+    return next((step for step in dataset.pipeline.transforms if isinstance(step, kind)), None)
 
 
 def find_missing(dataset: NLQDataset, findings: Findings) -> None:
@@ -59,9 +61,14 @@ def find_missing(dataset: NLQDataset, findings: Findings) -> None:
     for store, needed in (dataset.video, list(videos)), (dataset.text, [query.uid for query in dataset.queries]):
         with findings.catching():
             report(store.path, f"{store.part} features", needed, store.keys(), findings.faults)
-    if reader := _hand_reader(dataset):
+    if reader := _reader(dataset, HandLandmark):
         folder, into = dataset.folders["hands"], findings.notes if reader.allow_missing else findings.faults
         report(folder, "hands", list(videos), {path.stem for path in folder.glob("*.npz")}, into)
+    if gaze := _reader(dataset, GazePoint):
+        folder, names = dataset.folders["gaze"], [video or clip for clip, video in videos.items()]
+        if absent := [name for name in names if not (folder / f"{name}.csv").exists()]:
+            into = findings.notes if gaze.allow_missing and absent != names else findings.faults
+            into.append(f"{folder}: has no gaze for {len(absent):,} of {len(names):,} clips, such as {absent[0]}.csv")
 
 
 def inspect_answers(dataset: NLQDataset, findings: Findings) -> None:
@@ -72,6 +79,11 @@ def inspect_answers(dataset: NLQDataset, findings: Findings) -> None:
             f"{dataset.ann_file}: the answer to '{query.text}' is empty: it ends where it starts" for query in empty
         ]
         empty = []
+    findings.faults += [
+        f"{dataset.ann_file}: {query.uid} starts at {start:g} s, after its clip's {query.duration_sec:g} s; use clip times"
+        for query, start, _ in spans
+        if query.duration_sec and start >= query.duration_sec
+    ]
     late = [query for query, _, end in spans if end > (query.duration_sec or end)]
     for queries, what in (empty, "are empty, and can never be found"), (late, "end after their clip"):
         if queries:
@@ -95,7 +107,7 @@ def inspect_files(dataset: NLQDataset, findings: Findings, widths: dict[str, int
         if problem := length_problem(dataset, clips[clip], rows):
             findings.faults.append(problem)
     summary = f"{dataset.ann_file}: {len(dataset):,} queries in {len(clips):,} clips"
-    if _hand_reader(dataset):
+    if _reader(dataset, HandLandmark):
         grids = {
             clip: TimeGrid(shapes[clip][0] if clip in shapes else round(expected_rows[clip]), dataset.step_sec)
             for clip in clips
@@ -155,6 +167,10 @@ def _inspect_hands(
                 raise InputError(
                     f"{path}: times reach {track.times[-1]:,.1f} in a clip of {grid.duration_sec:.1f} s;"
                     " they must be clip seconds"
+                )
+            if len(track.times) and track.times[-1] < grid.duration_sec / 2:
+                findings.notes.append(
+                    f"{path}: times end at {track.times[-1]:.1f} in a clip of {grid.duration_sec:.1f} s"
                 )
             overall.append(seen := track.steps_seen(grid))
             for start, end in (

@@ -53,6 +53,8 @@ class NLQDataset(Dataset):
         shuffle_hands: bool = False,
         queries: Sequence[Query] | None = None,
     ) -> None:
+        if not (isinstance(step_sec, int | float) and 0 < step_sec < np.inf):
+            raise ValueError(f"step_sec must be a positive number such as 0.5333, not {step_sec!r}")
         parts = {"video": "video", "text": "text", "hands": "hands", **(data_prefix or {})}
         self.folders = {part: Path(data_root, Path(folder).expanduser()) for part, folder in parts.items()}
         self.ann_file = Path(data_root, ann_file) if ann_file else find_annotations(data_root, split)

@@ -29,7 +29,7 @@ class ClipBatchSampler(Sampler[list[int]]):
     def __init__(self, sampler: Any, batch_size: int, queries_per_clip: int = 1) -> None:
         if min(batch_size, queries_per_clip) < 1:
             raise ValueError("batch_size and queries_per_clip must be at least 1")
-        self.sampler, self.batch_size, self.queries_per_clip = sampler, batch_size, queries_per_clip
+        self.sampler, self.batch_size, self.queries_per_clip = sampler, batch_size, min(queries_per_clip, batch_size)
         self._clips = list(sampler.dataset.by_clip(range(len(sampler.dataset))).values())
 
     def __iter__(self) -> Iterator[list[int]]:
@@ -38,7 +38,12 @@ class ClipBatchSampler(Sampler[list[int]]):
             return iter([batch for clip in self._clips[rank::world_size] for batch in _cut(clip, self.batch_size)])
         rng = np.random.default_rng([self.sampler.seed, self.sampler.epoch])
         runs = [run for clip in self._clips for run in _cut(rng.permutation(clip).tolist(), self.queries_per_clip)]
-        batches = _cut([index for i in rng.permutation(len(runs)) for index in runs[i]], self.batch_size)
+        runs = [runs[i] for i in rng.permutation(len(runs))]
+        if one_clip := self.queries_per_clip == self.batch_size > 1:
+            runs.sort(key=len, reverse=True)  # or one short run would split every later one between two batches
+        batches = _cut([index for run in runs for index in run], self.batch_size)
+        if one_clip:
+            rng.shuffle(batches)
         seeds = rng.integers(2**32, size=len(self) * world_size).tolist()
         return iter([SeededBatch(batches[i % len(batches)], seeds[i]) for i in range(rank, len(seeds), world_size)])
 

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
 from ..registry import HOOKS
 from .checkpoints import FORMAT_VERSION, feature_mismatches, features_of, fit_weights, read_checkpoint, settings_of
+from .schedule import replay_schedule
 
 LAST, BEST = "last.pth", "best.pth"
 
@@ -36,6 +37,8 @@ class AtomicCheckpointHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         folder = Path(runner.work_dir)
+        if runner.epoch == 0 and (folder / LAST).exists():
+            raise InputError(f"{folder}: already holds a run's checkpoints; resume it, or choose another work_dir")
         if is_main_process():
             for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
@@ -52,9 +55,12 @@ class AtomicCheckpointHook(Hook):
         self._save(runner, LAST, epoch=runner.epoch + 1)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
-        score = (metrics or {}).get(self.save_best or "")
-        if score is not None and score > self._best_score and isinstance(runner._train_loop, BaseLoop):
-            self._best_score = float(score)
+        if not (self.save_best and metrics and isinstance(runner._train_loop, BaseLoop)):
+            return
+        if self.save_best not in metrics:
+            raise InputError(f"save_best is '{self.save_best}', which is none of {', '.join(metrics)}")
+        if metrics[self.save_best] > self._best_score:
+            self._best_score = float(metrics[self.save_best])
             self._save(runner, BEST, epoch=runner.epoch, score=self._best_score)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
@@ -86,6 +92,8 @@ class CheckedLoadHook(Hook):
         self.reset_heads = reset_heads
 
     def before_run(self, runner: Runner) -> None:
+        if runner._resume and not runner._load_from and (last := Path(runner.work_dir, LAST)).exists():
+            runner._load_from = str(last)
         if runner._load_from:
             read_checkpoint(runner._load_from)  # so the Runner's own loader sees only a local file of plain data
 
@@ -108,3 +116,5 @@ class CheckedLoadHook(Hook):
             )
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+        if runner._resume and loop is runner._train_loop:
+            replay_schedule(runner, checkpoint)

@@ -21,10 +21,12 @@ def prepare_launch(cfg: Config, launcher: str | None) -> None:
     variable, program = _NEEDS[cfg.launcher]
     if variable not in os.environ:
         raise InputError(f"--launcher {cfg.launcher}: start the command with {program}")
+    # Buffers are broadcast, as by default, so that every rank's loss normaliser is the one that checkpoints hold.
+    cfg.model_wrapper_cfg = {"type": "MMDistributedDataParallel", **(cfg.get("model_wrapper_cfg") or {})}
+    cfg.model_wrapper_cfg.setdefault("find_unused_parameters", cfg.get("find_unused_parameters", False))
     if default_device().type != "cpu":
         return
-    # mmengine would select a GPU, both to join the group and to wrap the model.
-    cfg.model_wrapper_cfg = dict(type="MMDistributedDataParallel", device_ids=None, **cfg.get("model_wrapper_cfg", {}))
+    cfg.model_wrapper_cfg.device_ids = None  # mmengine would select a GPU here, and to join the group
     if cfg.launcher == "slurm":
         os.environ.update({ours: os.environ[theirs] for ours, theirs in _SLURM_NAMES.items()})
         os.environ.setdefault("MASTER_PORT", "29500")

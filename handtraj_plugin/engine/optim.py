@@ -1,7 +1,6 @@
 """The optimizer's parameter groups, and a step that does not wait for the device."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from torch import Tensor, nn
@@ -23,21 +22,21 @@ class AsyncOptimWrapper(OptimWrapper):
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
 class NLQOptimConstructor(DefaultOptimWrapperConstructor):
-    """Decays only linear and convolution weights.
+    """Decays only linear and convolution weights, and scales the rate of the stream encoders and the neck.
 
-    ``paramwise_cfg`` takes ``new_lr_mult``, the factor on the rate of the parameters that begin with one of
-    ``new_modules``: by default the stream encoders and the neck.
+    ``paramwise_cfg`` is ``dict(new_lr_mult=...)``.
     """
 
     def __init__(self, optim_wrapper_cfg: dict, paramwise_cfg: dict | None = None) -> None:
-        super().__init__(optim_wrapper_cfg, {"new_lr_mult": 1.0, "new_modules": NEW_MODULES, **(paramwise_cfg or {})})
+        super().__init__(optim_wrapper_cfg, {"new_lr_mult": 1.0, **(paramwise_cfg or {})})
+        if len(self.paramwise_cfg) > 1:
+            raise ValueError(f"paramwise_cfg takes only new_lr_mult, not all of {', '.join(self.paramwise_cfg)}")
 
     def add_params(self, params: list[dict], module: nn.Module, *_: object, **__: object) -> None:
-        new_modules: Sequence[str] = self.paramwise_cfg["new_modules"]
         decayed = {id(layer.weight) for layer in module.modules() if isinstance(layer, nn.Linear | nn.Conv1d)}
         groups = defaultdict(list)
         for name, parameter in module.named_parameters():
-            groups[name.startswith(tuple(new_modules)), id(parameter) in decayed].append(parameter)
+            groups[name.startswith(NEW_MODULES), id(parameter) in decayed].append(parameter)
         for (is_new, decays), members in sorted(groups.items()):
             lr = self.base_lr * (self.paramwise_cfg["new_lr_mult"] if is_new else 1)
             params.append(dict(params=members, lr=lr) | ({} if decays else dict(weight_decay=0.0)))

@@ -37,6 +37,7 @@ def test_every_problem_is_listed_at_once(handtraj, own_root):
     def spoil(videos):
         queries(videos[0])[2].update(clip_start_sec=9, clip_end_sec=3)
         queries(videos[0])[3].update(clip_start_sec=9, clip_end_sec=9)
+        queries(videos[0])[4].update(clip_start_sec=609, clip_end_sec=612)
         videos.append(train[3])
 
     edit(own_root / "annotations/nlq_val.json", spoil)
@@ -51,6 +52,7 @@ def test_every_problem_is_listed_at_once(handtraj, own_root):
         "hands: has no hands for 'generated-val-000'",
         "generated-val-001.npz: landmarks look like pixels",
         "generated-val-002.npz: times reach 1,700",
+        "generated-val-000_4 starts at 609 s, after its clip",
         "generated-val-000_2: the answer is reversed",
         "'generated-train-003' is also in nlq_train.json",
     ]

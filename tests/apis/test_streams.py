@@ -6,6 +6,7 @@ import numpy as np
 
 from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.apis import train
+from handtraj_plugin.apis.check import check
 
 
 def write_gaze_task(root):
@@ -35,8 +36,13 @@ def test_gaze_added_by_config_carries_the_answer(tmp_path, tiny):
     checkpoint = train("small/handtraj_gaze", tmp_path, work_dir=tmp_path / "run", cfg_options=options)
     assert run_test("small/handtraj_gaze", checkpoint, tmp_path, cfg_options=tiny)["overall"]["R1@0.3"] >= 85
     for file in tmp_path.glob("gaze/*"):
-        file.unlink()
+        file.write_text("canonical_timestamp_s,norm_pos_x,norm_pos_y\n0,,")
     assert run_test("small/handtraj_gaze", checkpoint, tmp_path, cfg_options=tiny)["overall"]["R1@0.3"] <= 40
+    for file in tmp_path.glob("gaze/val*"):
+        file.unlink()
+    assert check("small/handtraj_gaze", tmp_path).faults == [
+        f"{tmp_path / 'gaze'}: has no gaze for 20 of 20 clips, such as val0.csv"
+    ]
 
 
 def test_the_manuals_third_stream_trains(own_root, tiny, tmp_path, monkeypatch):

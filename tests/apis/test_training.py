@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,10 +13,9 @@ import torch
 from mmengine.fileio import LocalBackend
 from mmengine.hooks import Hook
 
-from handtraj_plugin import config_names
+from handtraj_plugin import config_names, config_path
 from handtraj_plugin.apis import load_config, train
 from handtraj_plugin.apis import test as run_test
-from handtraj_plugin.datasets.nlq_dataset import build_pipeline
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.registry import HOOKS, MODELS, OPTIM_WRAPPER_CONSTRUCTORS, build
@@ -36,9 +36,8 @@ def test_every_shipped_config_builds_a_model_that_fits_its_pipelines(name, own_r
     model = build(MODELS, cfg.model)
     for loader in cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader:
         assert model(**nlq_collate([build_dataset(loader)[0]]), mode="loss")["loss_cls"].isfinite()
-    assert not any(
-        "Random" in type(t).__name__ for t in build_pipeline(cfg.test_dataloader.dataset.pipeline).transforms
-    )
+    first, second = (nlq_collate([build_dataset(cfg.test_dataloader)[0]])["inputs"] for _ in range(2))
+    torch.testing.assert_close(first, second, atol=0, rtol=0)  # no augmentation in testing
 
 
 def test_the_papers_recipe():
@@ -126,9 +125,30 @@ def test_resuming_gives_the_unbroken_runs_weights(three_epochs, stage, tmp_path,
     assert not list(tmp_path.glob(".*.partial"))
 
 
-def test_checkpoints_hold_the_average(three_epochs):
-    stored, name = load(three_epochs[1]), "head.cls_out.weight"
-    assert not torch.equal(stored["state_dict"][name], stored["ema_state_dict"][f"module.{name}"])
+def test_checkpoints_hold_the_average(data_root, tiny, tmp_path):
+    """An average that barely moves stays at the weights after the first step, whose rate is a thousandth."""
+    slow = [dict(type="EMAHook", momentum=1e-9)]
+    stored = load(train("small/groundnlq", data_root, work_dir=tmp_path, cfg_options=tiny | {"custom_hooks": slow}))
+    average, raw = stored["state_dict"]["head.reg_scales"], stored["ema_state_dict"]["module.head.reg_scales"]
+    assert (average - 1).abs().max() < 1e-5 < 1e-4 < (raw - 1).abs().max()
+
+
+def test_a_run_resumed_with_other_options_follows_them(three_epochs, tmp_path):
+    run, finished = three_epochs
+    shutil.copy(finished, tmp_path)
+    more = {"train_cfg.max_epochs": 4, "optim_wrapper.optimizer.lr": 0.5, "train_dataloader.batch_size": 10}
+    stored = load(run(tmp_path, resume=True, **more))
+    assert (stored["meta"]["epoch"], stored["meta"]["iter"]) == (4, 8)
+    assert stored["optimizer"]["param_groups"][0]["lr"] == pytest.approx(0.5 * (1 + np.cos(3 * np.pi / 4)) / 2)
+
+
+def test_the_users_files_survive(handtraj, checkpoint, data_root, tiny_flags, tmp_path):
+    (config := tmp_path / "mine.py").write_text(text := f"_base_ = [{config_path('small/handtraj')!r}]  # mine\n")
+    assert handtraj("train", config, "--data-root", data_root, "--work-dir", tmp_path, *tiny_flags)[0] == 0
+    assert config.read_text() == text
+    for out in (tmp_path / "best.pth", tmp_path, config / "out.json"):
+        status, _, log = handtraj("test", config, checkpoint, "--data-root", data_root, "--out", out, *tiny_flags)
+        assert status == 1 and log.startswith(f"handtraj: error: {out}: ")
 
 
 def test_a_second_run_does_not_overwrite_the_first(checkpoint, data_root, tiny):
@@ -155,6 +175,12 @@ def test_a_workers_error_is_one_line(handtraj, own_root, tiny_flags, tmp_path):
 @pytest.mark.parametrize(
     "config, option, message",
     [
+        ("small/handtraj", "seed=3", "has no key 'seed'"),
+        ("small/handtraj", "dataset.step_sec=16/30", "step_sec must be a positive number"),
+        ("small/handtraj", "dataset.pipeline=[]", "which no transform"),
+        ("small/handtraj", "model.stream_encoders.hands.in_dim=3", "a step holds (42, 4)"),
+        ("small/handtraj", "param_scheduler.0.end=0", "end should be larger"),
+        ("small/handtraj", "train_cfg.max_epochs=0", "at least 1"),
         ("small/nothing", "a=1", "Shipped: ego4d/groundnlq"),
         ("small/handtraj", "model.neck.depth=3", "unexpected keyword argument 'depth'"),
         ("small/handtraj", "optim_wrapper.optimizer.lr=-1", "Invalid learning rate"),

@@ -40,6 +40,8 @@ def test_training_ranks_get_equal_shares_of_every_query(dataset, world_size):
 
 def test_queries_of_a_clip_stay_together(dataset):
     assert all(len(dataset.by_clip(batch)) == 1 for batch in batches(dataset, batch_size=5, queries_per_clip=5))
+    pairs = batches(dataset, batch_size=2, queries_per_clip=2)
+    assert sum(len(dataset.by_clip(batch)) == 1 for batch in pairs) == 8  # each clip's fifth query is left over
     assert any(len(dataset.by_clip(batch)) > 1 for batch in batches(dataset, batch_size=5))
 
 

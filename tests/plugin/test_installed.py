@@ -20,6 +20,8 @@ def test_the_wheel_runs_the_demo_elsewhere_without_the_extras(tmp_path):
     expected = {path.relative_to(source / "handtraj_plugin") for path in source.glob("handtraj_plugin/**/*.*")}
     assert shipped == expected | {path.relative_to(source) for path in source.glob("configs/**/*.py")}
 
+    assert "handtraj = handtraj_plugin.cli.main:main" in next(site.glob("*.dist-info/entry_points.txt")).read_text()
+
     (tmp_path / "clip.mp4").write_bytes(b"any")
     script = f"""
 import functools, sys

@@ -44,6 +44,8 @@ runner.Runner.from_cfg(Config.fromfile("mine.py")).train()
 """
     assert "nlq/R1@0.3" in python("-c", script, cwd=tmp_path)
     assert (tmp_path / "run/best.pth").exists()
+    with pytest.raises(AssertionError, match="already holds a run's checkpoints"):
+        python("-c", script, cwd=tmp_path)
 
 
 def test_importing_changes_no_global_state_and_takes_no_name():

@@ -9,6 +9,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 
 from ...errors import InputError
+from ...fileio.arrays import Npz, reading
 from ...fileio.gaze import read_gaze
 from ...fileio.hands import read_hands
 from ...registry import TRANSFORMS
@@ -16,7 +17,7 @@ from ...structures import NUM_JOINTS, HandTrack, TimeGrid
 from ...structures.resampling import resample
 
 _T = TypeVar("_T")
-_CACHED_BYTES = 2**19  # of a hands file: short clips are read many times, and all of them fit in memory
+_CACHED_BYTES = 2**19  # of a hands file, unpacked: short clips are read many times, and all of them fit in memory
 
 
 @lru_cache(maxsize=256)
@@ -52,8 +53,9 @@ class HandLandmark(BaseTransform):
 
     def _read(self, path: Path) -> HandTrack:
         if path.exists():
-            stat = path.stat()
-            return _cached(read_hands, path, stat.st_mtime_ns) if stat.st_size < _CACHED_BYTES else read_hands(path)
+            with reading(path), Npz(path) as archive:
+                is_short = sum(member.file_size for member in archive.infolist()) < _CACHED_BYTES
+            return _cached(read_hands, path, path.stat().st_mtime_ns) if is_short else read_hands(path)
         if self.allow_missing:
             return HandTrack.empty()
         raise InputError(

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...errors import InputError
 from ...registry import MODELS
 from ..layers import EXCLUDED, Attention, Linear, TransformerBlock, Window, head_slopes, masked
 
@@ -47,6 +48,9 @@ class TrajectoryEncoder(nn.Module):
         self.proj = Linear(width, out_dim)
 
     def forward(self, landmarks: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        if landmarks.shape[2:] != self.projections.shape[:2]:
+            expected, given = tuple(self.projections.shape[:2]), tuple(landmarks.shape[2:])
+            raise InputError(f"TrajectoryEncoder's num_landmarks and in_dim are {expected}, but a step holds {given}")
         seen = mask.any(-1)
         x = self._pool(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask)
         x = self.temporal(x.to(self.query.dtype), Window(seen, self.window, self.slopes))

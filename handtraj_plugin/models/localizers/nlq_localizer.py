@@ -8,6 +8,7 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor, nn
 
+from ...errors import InputError
 from ...registry import MODELS, build
 from ...structures import Prediction
 from ...structures.data_sample import NLQDataSample
@@ -87,7 +88,7 @@ class NLQLocalizer(BaseModel):
     def _passes(self, inputs: Mapping[str, Tensor], size: int) -> list[tuple[Points, dict[str, Tensor]]]:
         """The head's output and the gates, for ``size`` queries at a time."""
         if missing := [name for name in self.stream_encoders if name not in inputs]:
-            raise KeyError(f"the model reads {missing}, which no transform in the dataset's pipeline adds")
+            raise InputError(f"the model reads {missing}, which no transform in the dataset's pipeline adds")
         with torch.autocast(inputs["video"].device.type, torch.bfloat16, enabled=self.amp):
             clips = self.backbone.encode_clips(inputs["video"], inputs["video_mask"])
             texts = self.backbone.encode_text(inputs["text"], inputs["text_mask"])

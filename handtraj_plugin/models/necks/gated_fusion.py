@@ -108,8 +108,8 @@ class GatedTrajectoryFusion(nn.Module):
         gate: str = "clip",
     ) -> None:
         super().__init__()
-        if gate not in _GATES or "text" in streams:
-            raise ValueError(f"gate must be one of {list(_GATES)}, and no stream may be named 'text'")
+        if gate not in _GATES or "text" in streams or num_blocks < 1:
+            raise ValueError(f"gate must be one of {list(_GATES)}, num_blocks at least 1, and no stream 'text'")
         self.streams, self.window, self.self_window = tuple(streams), window, self_window
         self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, self_window=self_window)
         self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
