@@ -31,9 +31,8 @@ def test(
     with building(cfg):
         options = cfg.test_dataloader.dataset
         options.split = split or options.split
-        options.setdefault(
-            "ann_file", (cfg.get(f"{options.split}_dataloader") or {}).get("dataset", {}).get("ann_file")
-        )
+        own_loader = cfg.get(f"{options.split}_dataloader")
+        options.setdefault("ann_file", own_loader and own_loader.dataset.get("ann_file"))
         dataset = build_dataset(cfg.test_dataloader)
         set_feature_widths(cfg, require_usable(cfg, ["test_dataloader"]))
     if out:

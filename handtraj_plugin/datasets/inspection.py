@@ -80,7 +80,8 @@ def inspect_answers(dataset: NLQDataset, findings: Findings) -> None:
         ]
         empty = []
     findings.faults += [
-        f"{dataset.ann_file}: {query.uid} starts at {start:g} s, after its clip's {query.duration_sec:g} s; use clip times"
+        f"{dataset.ann_file}: {query.uid} starts at {start:g} s, after its clip's {query.duration_sec:g} s"
+        "; use clip times"
         for query, start, _ in spans
         if query.duration_sec and start >= query.duration_sec
     ]
