@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handtraj_plugin.models import SegmentHead
-from handtraj_plugin.models.heads.points import assign, rank_loss
+from handtraj_plugin.models.heads.points import MAX_POSITIVES, assign, rank_loss
 from handtraj_plugin.structures import span_iou
 
 HEAD = SegmentHead(width=4, num_levels=4)
@@ -19,7 +19,7 @@ def targets(start, end, at_least_one=True):
 @given(start=st.floats(0, 210), length=st.floats(0, 2) | st.floats(0, 200))
 def test_every_answer_gets_a_positive_point(start, length):
     positive, offsets = targets(start, start + length)
-    assert (positive & POINTS.mask).any() and offsets.min() >= 0
+    assert (positive & POINTS.mask).any() and positive.sum() <= MAX_POSITIVES and offsets.min() >= 0
     released, _ = targets(start, start + length, at_least_one=False)
     assert not released.any() or torch.equal(released, positive)
 
@@ -42,3 +42,18 @@ def test_the_ranking_loss_is_a_softmax_over_valid_points():
     positive = torch.tensor([[True, True, False, False], [False] * 4])
     loss = rank_loss(logits, positive, torch.tensor([[True, True, True, False]] * 2))
     assert loss.tolist() == pytest.approx([-logits[0, :3].softmax(0)[:2].sum().log().item(), 0])
+
+
+@given(start=st.floats(0, 37), length=st.floats(0, 40))
+def test_offsets_at_the_positive_points_alone_give_the_same_loss_and_gradients(start, length):
+    torch.manual_seed(0)
+    head, spans = SegmentHead(width=8, num_levels=4), torch.tensor([[start, start + length], [0.0, 1.5]])
+    for parameter in head.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    masks = [(torch.arange(37) < torch.tensor([[37], [20]]))[:, :: 2**level] for level in range(4)]
+    levels, results = [torch.randn(*mask.shape, 8, requires_grad=True) for mask in masks], []
+    for points in (head(levels, masks), head(levels, masks, spans)):
+        head.normaliser.fill_(1)
+        loss = sum(head.loss(points, spans).values())
+        results.append([loss, *torch.autograd.grad(loss, [*levels, *head.parameters()])])
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from ..layers import EXCLUDED
 
 _CENTRE_RADIUS = 1.5  # strides
+MAX_POSITIVES = 9  # three points within that radius, on each of the three levels whose ranges can hold an answer
 _ALPHA, _GAMMA, _SMOOTHING = 0.25, 2, 0.1
 _EPS = 1e-8
 

@@ -10,10 +10,17 @@ from torch import Tensor, nn
 from ...registry import MODELS
 from ...structures import soft_nms
 from ..layers import ConvStack, TimeConv, masked, pad_steps
-from .points import Points, assign, diou_loss, focal_loss, rank_loss
+from .points import MAX_POSITIVES, Points, assign, diou_loss, focal_loss, rank_loss
 
 _PRIOR = 0.01
 _MIN_SCORE = _MIN_STEPS = 0.001
+_REACH = 3  # steps to each side that three convolutions read
+
+
+def _branch(tower: ConvStack, out: TimeConv, x: Tensor, mask: Tensor, inner: Tensor) -> Tensor:
+    x = tower(x, mask, inner)
+    with torch.autocast(x.device.type, enabled=False):
+        return out(x.float())
 
 
 @MODELS.register_module()
@@ -50,8 +57,11 @@ class SegmentHead(nn.Module):
         nn.init.constant_(self.get_parameter("cls_out.bias"), math.log(_PRIOR / (1 - _PRIOR)))
         nn.init.ones_(self.get_parameter("reg_out.bias"))  # where the ReLU passes a gradient
 
-    def forward(self, levels: Sequence[Tensor], masks: Sequence[Tensor]) -> Points:
-        """Level ``l`` is ``(B, T_l, C)`` with a ``(B, T_l)`` mask, and its point ``i`` lies at step ``i * 2**l``."""
+    def forward(self, levels: Sequence[Tensor], masks: Sequence[Tensor], spans: Tensor | None = None) -> Points:
+        """Level ``l`` is ``(B, T_l, C)`` with a ``(B, T_l)`` mask, and its point ``i`` lies at step ``i * 2**l``.
+
+        Given the true ``spans``, offsets are computed only at the few points where ``loss`` reads them.
+        """
         # All levels pass at once. Each ends with a masked step, which its last point reads, and then a zero divider.
         parts, divider = [], levels[0].new_zeros(len(levels[0]), 1, levels[0].shape[2])
         for norm, level, level_mask in zip(self.level_norms, levels, masks, strict=True):
@@ -59,18 +69,27 @@ class SegmentHead(nn.Module):
         x, mask = torch.cat(parts, 1), torch.cat([pad_steps(level_mask, 2) for level_mask in masks], 1)
         counts = [torch.arange(level.shape[1] + 2, device=x.device) for level in levels]
         level_of = torch.cat([torch.full_like(count, i) for i, count in enumerate(counts)])
-        dividers = torch.stack([count[-1] + 1 for count in counts]).cumsum(0) - 1
-        cls, reg = self.cls_tower(x, mask, dividers), self.reg_tower(x, mask, dividers)
-        with torch.autocast(x.device.type, enabled=False):
-            logits = self.cls_out(cls.float()).squeeze(-1)
-            offsets = (self.reg_out(reg.float()) * self.reg_scales.index_select(0, level_of)[:, None]).relu()
-        strides = 2.0**level_of
-        return Points(logits, offsets, mask, torch.cat(counts) * strides, strides)
+        inner, strides = torch.cat([count < len(count) - 1 for count in counts]), 2.0**level_of
+        logits = _branch(self.cls_tower, self.cls_out, x, mask, inner).squeeze(-1)
+        points = Points(logits, logits.new_zeros(*logits.shape, 2), mask, torch.cat(counts) * strides, strides)
+        if spans is None:
+            offsets = _branch(self.reg_tower, self.reg_out, x, mask, inner)
+        else:
+            chosen = self._assign(points, spans)[0].float().topk(min(MAX_POSITIVES, len(inner))).indices
+            # Before the first step comes the last, a divider, which stands for the convolutions' zero padding.
+            near = (chosen[..., None] + torch.arange(-_REACH, _REACH + 1, device=x.device)) % len(inner)
+            rows = torch.arange(len(x), device=x.device)[:, None, None]
+            patches = (part.flatten(0, 1) for part in (x[rows, near], mask[rows, near], inner[near]))
+            found = _branch(self.reg_tower, self.reg_out, *patches)[:, _REACH].view(*chosen.shape, 2)
+            offsets = points.offsets.scatter(1, chosen[..., None].expand_as(found), found)
+        return points._replace(offsets=(offsets * self.reg_scales.index_select(0, level_of)[:, None]).relu())
+
+    def _assign(self, points: Points, spans: Tensor) -> tuple[Tensor, Tensor]:
+        return assign(points, spans, top_stride=2 ** (len(self.level_norms) - 1), at_least_one=self.at_least_one)
 
     def loss(self, points: Points, spans: Tensor) -> dict[str, Tensor]:
         """``loss_cls``, ``loss_reg`` and perhaps ``loss_rank``, for the true ``spans (B, 2)``, in steps."""
-        top_stride = 2 ** (len(self.level_norms) - 1)
-        positive, targets = assign(points, spans, top_stride=top_stride, at_least_one=self.at_least_one)
+        positive, targets = self._assign(points, spans)
         normaliser = self.normaliser.lerp_(positive.sum().clamp(min=1).float(), 0.1).clone()
         losses = dict(
             loss_cls=torch.where(points.mask, focal_loss(points.logits, positive), 0).sum() / normaliser,

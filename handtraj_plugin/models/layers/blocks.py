@@ -19,12 +19,12 @@ class ConvStack(nn.Module):
         self.convs = nn.ModuleList(TimeConv(a, b, kernel) for a, b in pairwise((in_dim, width, width)))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in self.convs)
 
-    def forward(self, x: Tensor, mask: Tensor, dividers: Tensor | None = None) -> Tensor:
-        """The steps listed in ``dividers`` stay zero, so that sequences laid end to end don't read each other."""
+    def forward(self, x: Tensor, mask: Tensor, inner: Tensor | None = None) -> Tensor:
+        """Steps where ``inner`` is false stay zero, so that sequences laid end to end don't read each other."""
         for conv, norm in zip(self.convs, self.norms, strict=True):
             x = conv(x)
             x = norm(x * mask.unsqueeze(-1).to(x.dtype))
-            x = (x if dividers is None else x.index_fill_(1, dividers, 0)).relu_()
+            x = (x if inner is None else x.mul_(inner.unsqueeze(-1).to(x.dtype))).relu_()
         return x
 
 

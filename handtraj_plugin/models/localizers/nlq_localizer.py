@@ -62,7 +62,7 @@ class NLQLocalizer(BaseModel):
 
     def loss(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The losses, and the mean gates for the log."""
-        points, gates = self._passes(inputs, len(inputs["text"]))[0]
+        points, gates = self._passes(inputs, len(inputs["text"]), inputs["spans"])[0]
         return self.head.loss(points, inputs["spans"]) | {f"gate_{name}": gate.mean() for name, gate in gates.items()}
 
     @torch.no_grad()
@@ -85,8 +85,10 @@ class NLQLocalizer(BaseModel):
                 )
         return data_samples
 
-    def _passes(self, inputs: Mapping[str, Tensor], size: int) -> list[tuple[Points, dict[str, Tensor]]]:
-        """The head's output and the gates, for ``size`` queries at a time."""
+    def _passes(
+        self, inputs: Mapping[str, Tensor], size: int, spans: Tensor | None = None
+    ) -> list[tuple[Points, dict[str, Tensor]]]:
+        """The head's output and the gates, for ``size`` queries at a time. ``spans`` is for one pass of all."""
         if missing := [name for name in self.stream_encoders if name not in inputs]:
             raise InputError(f"the model reads {missing}, which no transform in the dataset's pipeline adds")
         with torch.autocast(inputs["video"].device.type, torch.bfloat16, enabled=self.amp):
@@ -105,5 +107,5 @@ class NLQLocalizer(BaseModel):
                 x, gates = self.backbone.stem(rows, (text, text_mask)), {}
                 if self.neck:
                     x, gates = self.neck.fuse(x, rows.mask, text, text_mask, projected, index)
-                outputs.append((self.head(*self.backbone.pyramid(x, rows.mask, (text, text_mask))), gates))
+                outputs.append((self.head(*self.backbone.pyramid(x, rows.mask, (text, text_mask)), spans), gates))
         return outputs
