@@ -42,7 +42,8 @@ def test_equations_1_to_3(settings, landmarks, channels):
     raw = torch.randn(2, 50, landmarks, channels).double()
     mask = (torch.rand(2, 50, 1) < 0.5) & (torch.rand(2, 50, landmarks) < 0.6)
     fast, fast_mask = encoder(raw, mask)
-    for r, detected, out, seen in zip(raw, mask, fast, fast_mask, strict=True):
+    centred = 4 * (raw - torch.tensor([0.5, 0.5, 0, 1])) if landmarks == 42 else raw
+    for r, detected, out, seen in zip(centred, mask, fast, fast_mask, strict=True):
         x = torch.einsum("lfd,tlf->tld", encoder.projections, r) + encoder.positions  # Eq. 1
         s = torch.cat([attention(encoder.pool, encoder.query[None], x[t], detected[t]) for t in range(50)])  # Eq. 2
         e_h = encoder.proj(encoder.norm(transformer(encoder.temporal, s, detected.any(1), **settings)))  # Eq. 3

@@ -10,6 +10,9 @@ from ...errors import InputError
 from ...registry import MODELS
 from ..layers import EXCLUDED, Attention, Linear, TransformerBlock, Window, head_slopes, masked
 
+_HAND_SHAPE = (42, 4)
+_HAND_CENTRE, _HAND_SCALE = (0.5, 0.5, 0.0, 1.0), 4.0  # x, y, z, v
+
 
 @MODELS.register_module()
 class TrajectoryEncoder(nn.Module):
@@ -18,9 +21,13 @@ class TrajectoryEncoder(nn.Module):
     A step is valid if any of its landmarks is; the others come out as zero. Temporal attention covers ``window`` steps
     with a bias of ``-slope * distance``; None for both makes it global and unbiased. ``presence_only`` is a control
     that discards every value and keeps the mask.
+
+    Raw hands, ``(42, 4)``, are centred in the picture and scaled. Eq. 1 is affine, so it can express the same tokens;
+    but without this they are nearly one constant, and training stalls for many epochs. Other shapes are used as given.
     """
 
     slopes: Tensor | None
+    centre: Tensor
 
     def __init__(
         self,
@@ -39,6 +46,7 @@ class TrajectoryEncoder(nn.Module):
         self.window, self.presence_only = window, presence_only
         self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, presence_only=presence_only)
         self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
+        self.register_buffer("centre", torch.tensor(_HAND_CENTRE), persistent=False)
         self.projections = nn.Parameter(torch.randn(num_landmarks, in_dim, width) * in_dim**-0.5)  # W_r
         self.positions = nn.Parameter(torch.randn(num_landmarks, width) * 0.02)  # p
         self.query = nn.Parameter(torch.randn(width) * 0.02)  # q
@@ -51,6 +59,8 @@ class TrajectoryEncoder(nn.Module):
         if landmarks.shape[2:] != self.projections.shape[:2]:
             expected, given = tuple(self.projections.shape[:2]), tuple(landmarks.shape[2:])
             raise InputError(f"TrajectoryEncoder's num_landmarks and in_dim are {expected}, but a step holds {given}")
+        if landmarks.shape[2:] == _HAND_SHAPE:
+            landmarks = (landmarks - self.centre) * _HAND_SCALE
         seen = mask.any(-1)
         x = self._pool(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask)
         x = self.temporal(x.to(self.query.dtype), Window(seen, self.window, self.slopes))
