@@ -1,15 +1,17 @@
 """Natural-language query grounding in first-person video, with hand trajectories.
 
-Importing this package is instant and changes nothing: components register when their registry is first asked.
+Importing this package is instant: components register when their registry is first asked.
 """
 
 from pathlib import Path
 
+from ._aliases import install_aliases
 from ._lazy import lazy_exports
 from .errors import InputError
 
 __version__ = "0.1.0"
-__getattr__ = lazy_exports(__name__, {"NLQInferencer": ".apis.inferencer"})
+__getattr__ = lazy_exports(__name__, {"NLQInferencer": ".inference.inferencer"})
+install_aliases()
 
 
 def _config_dir() -> Path:

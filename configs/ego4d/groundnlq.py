@@ -1,19 +1,7 @@
-# The baseline, with a step of 16/30 s and no late shift. The commands read the feature widths from the data.
-_base_ = ["../_base_/data.py", "../_base_/schedule.py", "../_base_/runtime.py"]
-
-model = dict(
-    type="handtraj_plugin.NLQLocalizer",
-    backbone=dict(
-        type="GroundNLQBackbone",
-        video_dim=2304,
-        text_dim=512,
-        width=384,
-        num_heads=4,
-        text_blocks=4,
-        stem_blocks=4,
-        pyramid_blocks=6,
-        window=9,
-        drop_path=0.1,
-    ),
-    head=dict(type="SegmentHead", max_spans=5),
-)
+# The baseline, with a step of 16/30 s and no late shift.
+_base_ = [
+    "../_base_/models/groundnlq.py",
+    "../_base_/datasets/data_root.py",
+    "../_base_/schedule.py",
+    "../_base_/runtime.py",
+]

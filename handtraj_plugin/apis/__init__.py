@@ -3,5 +3,11 @@
 from .._lazy import lazy_exports
 
 __getattr__ = lazy_exports(
-    __name__, {"NLQInferencer": ".inferencer", "load_config": ".config", "test": ".testing", "train": ".training"}
+    __name__,
+    {
+        "NLQInferencer": "..inference.inferencer",
+        "load_config": "..engine.config",
+        "test": ".testing",
+        "train": ".training",
+    },
 )

@@ -9,11 +9,11 @@ from mmengine.config import Config
 
 from ..datasets import NLQDataset
 from ..datasets.inspection import Findings, find_missing, inspect_answers, inspect_files, length_problem
+from ..engine.config import ConfigSource, load_config
+from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.annotations import find_annotations, has_split, read_annotations
 from ..registry import DATASETS, build
-from .config import ConfigSource, load_config
-from .runner import building
 
 _FAULTS_SHOWN = 10
 

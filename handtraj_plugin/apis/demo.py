@@ -11,8 +11,8 @@ from ..errors import InputError
 from ..fileio.annotations import find_annotations, read_annotations
 from ..fileio.hands import read_hands
 from ..fileio.predictions import read_predictions
+from ..inference.report import write_report
 from .evaluation import compare_files
-from .report import write_report
 from .testing import test
 from .training import train
 

@@ -4,6 +4,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,14 +75,15 @@ def extract_text(data_root: str | Path, encoder: "FrozenEncoder") -> int:
     claim(store, encoder.kind)
     pending = defaultdict(list)
     for uid, text in own_share(sorted(texts.items())):
-        if not is_finished(store.path / f"{uid}.npz", recipe(text=text, kind=encoder.kind)):
+        if not is_finished(store.path / f"{uid}.npz", recipe(text=text, embedded=text, kind=encoder.kind)):
             pending[text].append(uid)
     distinct = sorted(pending, key=len)
     for start in tqdm(range(0, len(distinct), _BATCH_TEXTS), unit="batch", leave=False, disable=None):
         batch = distinct[start : start + _BATCH_TEXTS]
-        for text, tokens in zip(batch, encoder.encode_tokens(batch), strict=True):
+        for text, tokens, vector in zip(batch, encoder.encode_tokens(batch), encoder.embed_texts(batch), strict=True):
             for uid in pending[text]:
-                store.write(uid, tokens, recipe=recipe(text=text, kind=encoder.kind))
+                store.write(uid, tokens, embedding=vector, recipe=recipe(text=text, embedded=text, kind=encoder.kind))
+    store.write_meta(replace(store.meta, extra=store.meta.extra | {"embeddings": True}))
     return sum(map(len, pending.values()))
 
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.launch import prepare_launch
+from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.overwrite import refuse_overwrite
 from .check import build_dataset, require_usable
-from .config import ConfigSource, load_config, set_feature_widths
-from .runner import building, running
 
 
 def test(

@@ -11,12 +11,12 @@ from mmengine.config import Config
 from mmengine.dist import is_main_process
 
 from ..engine.checkpoint_hooks import BEST, LAST
+from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.launch import prepare_launch
+from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.annotations import has_split
 from .check import require_usable
-from .config import ConfigSource, load_config, set_feature_widths
-from .runner import building, running
 
 logger = logging.getLogger("handtraj_plugin")
 

@@ -30,8 +30,8 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..apis.inferencer import NLQInferencer
     from ..extractors.encoders import build_encoder
+    from ..inference.inferencer import NLQInferencer
 
     inferencer = NLQInferencer(
         args.config,

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..fileio.annotations import find_annotations, read_annotations
 from ..fileio.features import FeatureStore
 from ..registry import DATASETS, TRANSFORMS, build
-from ..structures import Query, TimeGrid
+from ..structures import Query, TimeGrid, all_answers
 from .sampler import SeededBatch
 
 
@@ -21,11 +21,27 @@ def build_pipeline(transforms: Sequence[Any]) -> Compose:
     return Compose([build(TRANSFORMS, transform) for transform in transforms])
 
 
-def clip_results(queries: Sequence[Query], video: np.ndarray, texts: Sequence[np.ndarray], step_sec: float) -> dict:
-    """What a pipeline starts from: one clip, and some of its queries."""
+def clip_results(
+    queries: Sequence[Query],
+    video: np.ndarray,
+    texts: Sequence[np.ndarray],
+    step_sec: float,
+    *,
+    embeddings: np.ndarray | None = None,
+    answers_sec: Sequence[np.ndarray] | None = None,
+) -> dict:
+    """What a pipeline starts from: one clip, and some of its queries.
+
+    ``embeddings (B, C)`` are the queries in the frames' own space, where there is one. ``answers_sec`` is the queries'
+    part of a whole split's ``all_answers``.
+    """
     results = dict(queries=list(queries), video=video, texts=list(texts), grid=TimeGrid(len(video), step_sec))
-    if all(query.span_sec for query in queries):
-        results["spans_sec"] = np.array([query.span_sec for query in queries])
+    if embeddings is not None:
+        results["embeddings"] = embeddings
+    if all(query.is_labelled for query in queries):
+        answers = all_answers(queries) if answers_sec is None else answers_sec
+        results["spans_sec"] = np.array([spans[0] if len(spans) else (np.nan, np.nan) for spans in answers])
+        results["other_spans_sec"] = [spans[1:] for spans in answers]
     return results
 
 
@@ -35,10 +51,11 @@ class NLQDataset(Dataset):
 
     ``ann_file`` and the folders of ``data_prefix`` are relative to ``data_root`` unless absolute; a part that is not
     listed is the folder of its own name. ``step_sec`` applies where the video features have no ``meta.json`` that gives
-    it. With ``shuffle_hands``, a control, each clip gets another clip's hands.
+    it. With ``shuffle_hands``, a control, each clip gets another clip's hands. ``clips`` keeps only those clips.
 
-    The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``spans_sec`` where there are answers,
-    ``hands_path``, and ``<part>_dir`` for each part in ``data_prefix``.
+    The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``hands_path``, and ``<part>_dir`` for each part in
+    ``data_prefix``; ``embeddings`` where frames and text share a space; and where there are labels, ``spans_sec``, NaN
+    for what never happens, and each question's ``other_spans_sec``.
     """
 
     def __init__(
@@ -52,6 +69,7 @@ class NLQDataset(Dataset):
         pipeline: Sequence[Any] = (),
         shuffle_hands: bool = False,
         queries: Sequence[Query] | None = None,
+        clips: Sequence[str] | None = None,
     ) -> None:
         if not (isinstance(step_sec, int | float) and 0 < step_sec < np.inf):
             raise ValueError(f"step_sec must be a positive number such as 0.5333, not {step_sec!r}")
@@ -59,13 +77,17 @@ class NLQDataset(Dataset):
         self.folders = {part: Path(data_root, Path(folder).expanduser()) for part, folder in parts.items()}
         self.ann_file = Path(data_root, ann_file) if ann_file else find_annotations(data_root, split)
         self.queries = list(read_annotations(self.ann_file) if queries is None else queries)
+        donors = sorted({query.clip_uid for query in self.queries})  # before ``clips``, which may leave only one
+        if clips is not None:
+            wanted = set(clips)
+            self.queries = [query for query in self.queries if query.clip_uid in wanted]
+        self._answers = all_answers(self.queries)
         self.video, self.text = FeatureStore(self.folders["video"]), FeatureStore(self.folders["text"], "text")
         self.step_sec = self.video.meta.step_sec or step_sec
         self.pipeline = build_pipeline(pipeline)
-        clips = sorted({query.clip_uid for query in self.queries})
-        if shuffle_hands and len(clips) < 2:
+        if shuffle_hands and len(donors) < 2:
             raise InputError(f"{self.ann_file}: shuffle_hands needs two clips or more")
-        ring = list(np.random.default_rng(0).permutation(clips))
+        ring = list(np.random.default_rng(0).permutation(donors))
         self._hands_of = dict(zip(ring, ring[1:] + ring[:1], strict=True)) if shuffle_hands else {}
 
     @cached_property
@@ -78,6 +100,12 @@ class NLQDataset(Dataset):
             video_kind=self.video.meta.kind,
             text_kind=self.text.meta.kind,
         )
+
+    @property
+    def shares_space(self) -> bool:
+        """Whether one encoder made frames and text, and stored each question's embedding."""
+        kind = self.video.meta.kind
+        return kind is not None and kind == self.text.meta.kind and bool(self.text.meta.extra.get("embeddings"))
 
     def by_clip(self, indices: Sequence[int]) -> dict[str, list[int]]:
         groups: dict[str, list[int]] = {}
@@ -103,7 +131,14 @@ class NLQDataset(Dataset):
     def _load(self, clip_uid: str, indices: list[int]) -> dict:
         queries = [self.queries[index] for index in indices]
         texts = [self._read(self.text, query.uid) for query in queries]
-        results = clip_results(queries, self._read(self.video, clip_uid), texts, self.step_sec)
+        results = clip_results(
+            queries,
+            self._read(self.video, clip_uid),
+            texts,
+            self.step_sec,
+            embeddings=np.stack([self.text.embedding(query.uid) for query in queries]) if self.shares_space else None,
+            answers_sec=[self._answers[index] for index in indices],
+        )
         results |= {f"{part}_dir": folder for part, folder in self.folders.items()}
         return self.pipeline(results | dict(hands_path=self.hands_path(clip_uid)))
 

@@ -82,6 +82,12 @@ class FeatureStore:
                 raise InputError(f"holds NaN or infinity, first in row {np.isfinite(array).all(1).argmin()}")
         return array
 
+    def embedding(self, key: str) -> np.ndarray:
+        """``(C,)``: a question in the frames' space, which ``handtraj extract text`` stores beside its tokens."""
+        source = self._source(key)
+        with reading(self.where(key)), Npz(source) as archive:
+            return archive.array("embedding").astype(np.float32)
+
     def write(self, key: str, array: np.ndarray, **notes: Any) -> None:
         """Add ``<key>.npz``, atomically. ``notes`` become further arrays in it."""
         if self._is_lmdb:

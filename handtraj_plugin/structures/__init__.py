@@ -6,9 +6,19 @@ where valid.
 
 from .._lazy import lazy_exports
 from .hand_track import HAND_BONES, NUM_JOINTS, HandTrack
-from .query import Prediction, Query
+from .query import Prediction, Query, all_answers
 from .spans import soft_nms, span_iou
 from .time_grid import TimeGrid
 
 __getattr__ = lazy_exports(__name__, {"NLQDataSample": ".data_sample"})
-__all__ = ["HAND_BONES", "NUM_JOINTS", "HandTrack", "Prediction", "Query", "TimeGrid", "soft_nms", "span_iou"]
+__all__ = [
+    "HAND_BONES",
+    "NUM_JOINTS",
+    "HandTrack",
+    "Prediction",
+    "Query",
+    "TimeGrid",
+    "all_answers",
+    "soft_nms",
+    "span_iou",
+]

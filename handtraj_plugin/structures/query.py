@@ -1,5 +1,7 @@
 """A question about a clip, and a model's answer to it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +31,23 @@ class Query(QueryId):
     template: str | None = None
     video_uid: str | None = None
     video_start_sec: float = 0.0  # where the clip begins in its video
+    more_spans_sec: tuple[tuple[float, float], ...] = ()  # further answers that the same entry lists
+    absent: bool = False  # labelled as never happening in this clip, so ``span_sec`` is None
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.absent or self.span_sec is not None
+
+
+def all_answers(queries: Sequence[Query]) -> list[np.ndarray]:
+    """For each query ``(K, 2)`` seconds: its own span first, then every other answer to its question in its clip."""
+    keys = [(query.clip_uid, " ".join(query.text.casefold().split()).rstrip("?. ")) for query in queries]
+    own = [[query.span_sec, *query.more_spans_sec] if query.span_sec else [] for query in queries]
+    shared = defaultdict(list)
+    for key, spans in zip(keys, own, strict=True):
+        shared[key] += spans
+    unique = (dict.fromkeys(map(tuple, spans + shared[key])) for key, spans in zip(keys, own, strict=True))
+    return [np.array(list(spans), float).reshape(-1, 2) for spans in unique]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

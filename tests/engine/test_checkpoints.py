@@ -7,11 +7,11 @@ import torch
 
 from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.apis import train
-from handtraj_plugin.apis.trained_model import TrainedModel
 from handtraj_plugin.engine.checkpoints import weights_of
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import read_hands
+from handtraj_plugin.inference.trained_model import TrainedModel
 from handtraj_plugin.structures import Query
 
 

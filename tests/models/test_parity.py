@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from handtraj_plugin.apis import load_config
-from handtraj_plugin.apis.trained_model import TrainedModel
 from handtraj_plugin.datasets import nlq_collate
 from handtraj_plugin.datasets.nlq_dataset import clip_results
+from handtraj_plugin.inference.trained_model import TrainedModel
 from handtraj_plugin.registry import MODELS, build
 from handtraj_plugin.structures import Query
 

@@ -11,8 +11,8 @@ from uuid import uuid4
 from mmengine.config import Config
 from mmengine.runner import Runner
 
-from ..engine.memory import keep_freed_memory
 from ..errors import InputError, require
+from .memory import keep_freed_memory
 
 _NOISE = ("Exp name", '"FileClient"', '"HardDiskBackend"')  # the last two are mmengine's warnings about its own calls
 

@@ -10,16 +10,16 @@ import numpy as np
 from tqdm import tqdm
 
 from ..errors import InputError
-from ..extractors.encoders import FrozenEncoder
-from ..extractors.hands import HandDetector
-from ..extractors.outputs import recipe
-from ..extractors.scan import scan_video
-from ..extractors.sources import fingerprint
 from ..fileio.arrays import Npz, reading
 from ..fileio.atomic import atomic_write
 from ..fileio.features import FeatureMeta
 from ..structures import HandTrack
 from .encoded_clip import EncodedClip
+from .encoders import FrozenEncoder
+from .hands import HandDetector
+from .outputs import recipe
+from .scan import scan_video
+from .sources import fingerprint
 
 logger = logging.getLogger(__name__)
 

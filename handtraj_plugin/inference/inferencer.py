@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import InputError
+from ..extractors.cache import VideoCache
 from ..extractors.cache_dir import cache_dir
 from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_STEP_SEC
+from ..extractors.encoded_clip import FEATURE_SUFFIXES, EncodedClip, stored_clip
 from ..extractors.encoders import FrozenEncoder, build_encoder
 from ..extractors.hand_model import hand_model
 from ..extractors.hands import HandDetector
@@ -20,13 +22,11 @@ from ..fileio.hands import read_hands
 from ..fileio.video import open_video
 from ..limits import MAX_QUERY_CHARS
 from ..structures import Prediction, Query
-from .encoded_clip import FEATURE_SUFFIXES, EncodedClip, stored_clip
 from .report import write_report
 from .similarity import similarity_answer
-from .video_cache import VideoCache
 
 if TYPE_CHECKING:
-    from .config import ConfigSource
+    from ..engine.config import ConfigSource
     from .trained_model import TrainedModel
 
 logger = logging.getLogger(__name__)

@@ -9,13 +9,13 @@ import numpy as np
 from ..datasets import nlq_collate
 from ..datasets.nlq_dataset import build_pipeline, clip_results
 from ..engine.checkpoints import feature_mismatches, features_of, fit_weights, read_checkpoint
+from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..registry import MODELS, build
 from ..structures import HandTrack, Prediction, Query
 from ..structures.devices import default_device
-from .config import ConfigSource, load_config, set_feature_widths
-from .runner import building
 
 
 class TrainedModel:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..extractors.outputs import source_video
 from ..fileio.features import FeatureMeta, FeatureStore
 from ..fileio.hands import read_hands
 from ..structures import HandTrack
+from .outputs import source_video
 
 FEATURE_SUFFIXES = (".npy", ".npz", ".pt")
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handtraj_plugin.apis.similarity import similarity_answer
+from handtraj_plugin.inference.similarity import similarity_answer
 from handtraj_plugin.structures import Query, span_iou
 
 QUERY = Query(clip_uid="clip", annotation_uid="a", query_idx=0, text="?")

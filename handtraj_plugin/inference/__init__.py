@@ -1,0 +1,1 @@
+"""Answering questions about videos, with a trained model or without one."""
