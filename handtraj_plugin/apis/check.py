@@ -12,7 +12,8 @@ from ..datasets.inspection import Findings, find_missing, inspect_answers, inspe
 from ..engine.config import ConfigSource, load_config
 from ..engine.runner import building
 from ..errors import InputError
-from ..fileio.annotations import find_annotations, has_split, read_annotations
+from ..fileio.annotations import read_annotations
+from ..fileio.data_root import DataRoot
 from ..registry import DATASETS, build
 
 _FAULTS_SHOWN = 10
@@ -35,13 +36,16 @@ def check(
         for split in ("train", "val", "test"):
             if not (loader := cfg.get(f"{split}_dataloader")):
                 continue
-            root, named = loader.dataset.data_root, loader.dataset.get("ann_file")
+            root, named = (
+                DataRoot(loader.dataset.data_root, loader.dataset.get("data_prefix")),
+                loader.dataset.get("ann_file"),
+            )
             stored_split = "test" if split == "test" else loader.dataset.split
-            if not named and not has_split(root, stored_split):
-                findings.summaries.append(f"{Path(root, 'annotations')}: has no {split} split")
+            if not named and not root.has_split(stored_split):
+                findings.summaries.append(f"{root.folder('annotations')}: has no {split} split")
                 continue
             with findings.catching():
-                path = Path(root, named) if named else find_annotations(root, stored_split)
+                path = root.annotations(stored_split, named)
                 queries = read_annotations(path, findings.faults.append)
                 datasets[split] = dataset = build_dataset(loader, split=stored_split, queries=queries)
                 find_missing(dataset, findings)
@@ -49,7 +53,7 @@ def check(
                 inspect_files(dataset, findings, widths)
                 _try_other_streams(cfg, dataset, findings)
         if not datasets and not findings.faults:
-            find_annotations(cfg.train_dataloader.dataset.data_root, "train")
+            DataRoot(cfg.train_dataloader.dataset.data_root).annotations("train")
     if "train" in datasets and "val" in datasets:
         findings.faults += _overlap(datasets["train"], datasets["val"])
     findings.faults = sorted(set(findings.faults))
@@ -77,7 +81,7 @@ def require_usable(cfg: Config, loaders: Sequence[str], *, allow_overlap: bool =
         if loader == "test_dataloader":
             continue
         inspect_answers(dataset, findings)
-        if not dataset.queries[0].span_sec:
+        if not dataset.queries[0].is_labelled:
             findings.faults.append(f"{dataset.ann_file}: has no answers, which training and validation need")
     if len(datasets) > 1 and not allow_overlap and (overlap := _overlap(*datasets)):
         findings.faults.insert(0, f"{overlap[0]} ({len(overlap)} such clips); --allow-overlap trains all the same")

@@ -1,7 +1,7 @@
 """Queries with their features, from a data root."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from mmengine.dataset import Compose
 from torch.utils.data import Dataset
 
 from ..errors import InputError
-from ..fileio.annotations import find_annotations, read_annotations
+from ..fileio.annotations import read_annotations
+from ..fileio.data_root import DataRoot
 from ..fileio.features import FeatureStore
 from ..registry import DATASETS, TRANSFORMS, build
 from ..structures import Query, TimeGrid, all_answers
+from .memory import ArrayMemory
 from .sampler import SeededBatch
 
 
@@ -52,6 +54,7 @@ class NLQDataset(Dataset):
     ``ann_file`` and the folders of ``data_prefix`` are relative to ``data_root`` unless absolute; a part that is not
     listed is the folder of its own name. ``step_sec`` applies where the video features have no ``meta.json`` that gives
     it. With ``shuffle_hands``, a control, each clip gets another clip's hands. ``clips`` keeps only those clips.
+    Up to ``memory_mb`` of features stay in memory once read, in each process.
 
     The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``hands_path``, and ``<part>_dir`` for each part in
     ``data_prefix``; ``embeddings`` where frames and text share a space; and where there are labels, ``spans_sec``, NaN
@@ -70,19 +73,21 @@ class NLQDataset(Dataset):
         shuffle_hands: bool = False,
         queries: Sequence[Query] | None = None,
         clips: Sequence[str] | None = None,
+        memory_mb: float = 512,
     ) -> None:
         if not (isinstance(step_sec, int | float) and 0 < step_sec < np.inf):
             raise ValueError(f"step_sec must be a positive number such as 0.5333, not {step_sec!r}")
-        parts = {"video": "video", "text": "text", "hands": "hands", **(data_prefix or {})}
-        self.folders = {part: Path(data_root, Path(folder).expanduser()) for part, folder in parts.items()}
-        self.ann_file = Path(data_root, ann_file) if ann_file else find_annotations(data_root, split)
+        self.root = DataRoot(data_root, data_prefix)
+        self.folders = {part: self.root.folder(part) for part in ("video", "text", "hands", *(data_prefix or ()))}
+        self.ann_file = self.root.annotations(split, ann_file)
         self.queries = list(read_annotations(self.ann_file) if queries is None else queries)
         donors = sorted({query.clip_uid for query in self.queries})  # before ``clips``, which may leave only one
         if clips is not None:
             wanted = set(clips)
             self.queries = [query for query in self.queries if query.clip_uid in wanted]
         self._answers = all_answers(self.queries)
-        self.video, self.text = FeatureStore(self.folders["video"]), FeatureStore(self.folders["text"], "text")
+        self.video, self.text = self.root.video, self.root.text
+        self._memory = ArrayMemory(int(memory_mb * 2**20))
         self.step_sec = self.video.meta.step_sec or step_sec
         self.pipeline = build_pipeline(pipeline)
         if shuffle_hands and len(donors) < 2:
@@ -114,7 +119,7 @@ class NLQDataset(Dataset):
         return groups
 
     def hands_path(self, clip_uid: str) -> Path:
-        return self.folders["hands"] / f"{self._hands_of.get(clip_uid, clip_uid)}.npz"
+        return self.root.hands_path(self._hands_of.get(clip_uid, clip_uid))
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -136,14 +141,18 @@ class NLQDataset(Dataset):
             self._read(self.video, clip_uid),
             texts,
             self.step_sec,
-            embeddings=np.stack([self.text.embedding(query.uid) for query in queries]) if self.shares_space else None,
+            embeddings=np.stack([self._embedding(query.uid) for query in queries]) if self.shares_space else None,
             answers_sec=[self._answers[index] for index in indices],
         )
         results |= {f"{part}_dir": folder for part, folder in self.folders.items()}
         return self.pipeline(results | dict(hands_path=self.hands_path(clip_uid)))
 
+    def _embedding(self, uid: str) -> np.ndarray:
+        return self._memory.get(("embedding", uid), partial(self.text.embedding, uid))
+
     def _read(self, store: FeatureStore, key: str) -> np.ndarray:
-        array, width = store.read(key), self.metainfo[f"{store.part}_dim"]
+        array = self._memory.get((store.part, key), partial(store.read, key))
+        width = self.metainfo[f"{store.part}_dim"]
         if array.shape[1] != width:
             raise InputError(f"{store.where(key)}: is {array.shape[1]} wide, where other features are {width}")
         return array

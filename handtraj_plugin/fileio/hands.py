@@ -26,9 +26,18 @@ def read_hands(path: str | Path) -> HandTrack:
             raise InputError(f"landmarks must be (N, 2, 21, 4) numbers, not {landmarks.dtype} {landmarks.shape}")
         if times.shape != landmarks.shape[:1] or times.dtype.kind not in "fiu":
             raise InputError(f"times must be {len(landmarks)} numbers, one a row, not {times.dtype} {times.shape}")
-        track = HandTrack(landmarks.astype(np.float32, copy=False), times.astype(np.float64))
+        track = HandTrack(landmarks.astype(np.float32, copy=False), times.astype(np.float64), _frame_size(archive))
         _check_values(track)
     return track
+
+
+def _frame_size(archive: Npz) -> tuple[int, int] | None:
+    if "frame_size" not in archive.names:
+        return None
+    size = archive.array("frame_size")
+    if size.shape != (2,) or size.dtype.kind not in "fiu" or not ((size >= 1) & (size < np.inf)).all():
+        return None  # the key was once free for any note
+    return int(size[0]), int(size[1])
 
 
 def _check_values(track: HandTrack) -> None:
@@ -45,5 +54,7 @@ def _check_values(track: HandTrack) -> None:
 
 def write_hands(path: str | Path, track: HandTrack, **notes: Any) -> None:
     """Save a track, atomically. ``notes`` become further arrays in the file."""
+    if track.frame_size:
+        notes.setdefault("frame_size", track.frame_size)
     with atomic_write(path) as file:
         np.savez_compressed(file, landmarks=track.landmarks, times=track.times, format_version=FORMAT_VERSION, **notes)

@@ -20,10 +20,12 @@ class HandTrack:
 
     Left hand, then right; MediaPipe's joint order; x and y as fractions of the frame, z relative to the wrist, and
     v, the detector's score, where 0 means undetected. Coordinates of an undetected landmark mean nothing.
+    ``frame_size`` is the frame's width and height in pixels, where known.
     """
 
     landmarks: np.ndarray
     times: np.ndarray
+    frame_size: tuple[int, int] | None = None
 
     @classmethod
     def empty(cls) -> "HandTrack":

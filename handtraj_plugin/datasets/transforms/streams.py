@@ -31,7 +31,8 @@ class HandLandmark(BaseTransform):
 
     Needs ``hands_path``, or a ``hand_track``; and ``grid``, or ``num_steps`` and ``step_sec``.
     Adds ``hands (T, 42, 4)``, left hand first and zero where undetected, and ``hands_mask (T, 42)``. With
-    ``samples_per_step`` they are ``(T, samples_per_step, 42, 4)`` and ``(T, samples_per_step, 42)``.
+    ``samples_per_step`` they are ``(T, samples_per_step, 42, 4)`` and ``(T, samples_per_step, 42)``. Also adds
+    ``frame_size``, the width and height that x and y are fractions of, or None.
 
     Each hand takes its nearest detection within half a step. Gaps of up to ``max_gap_sec`` are interpolated. A missing
     file is an error unless ``allow_missing``.
@@ -49,6 +50,7 @@ class HandLandmark(BaseTransform):
         hands, mask = track.sample(times, reach_sec=grid.step_sec / 2, max_gap_sec=self.max_gap_sec)
         results["hands"] = hands.reshape(*times.shape, 2 * NUM_JOINTS, 4)
         results["hands_mask"] = mask.reshape(*times.shape, 2 * NUM_JOINTS)
+        results["frame_size"] = track.frame_size
         return results
 
     def _read(self, path: Path) -> HandTrack:
