@@ -1,0 +1,119 @@
+"""Questions reworded as descriptions, which is what image-text encoders were trained on."""
+
+import re
+
+# A short list of irregular verbs, each as its plain form and then its past forms.
+_IRREGULAR = (
+    "be was were am been, begin began begun, bend bent, bite bit bitten, blow blew blown, break broke broken,"
+    " bring brought, build built, burn burnt, buy bought, catch caught, choose chose chosen, come came, deal dealt,"
+    " dig dug, do did done, draw drew drawn, drink drank drunk, drive drove driven, eat ate eaten, fall fell fallen,"
+    " feed fed, feel felt, find found, fling flung, fly flew flown, forget forgot forgotten, free freed,"
+    " freeze froze frozen, get got gotten, give gave given, go went gone, grind ground, grow grew grown, hang hung,"
+    " have had, hear heard, hide hid hidden, hold held, keep kept, kneel knelt, lay laid, lead led, leave left,"
+    " lend lent, light lit, lose lost, make made, meet met, pay paid, ride rode ridden, ring rang rung, run ran,"
+    " say said, see saw seen, sell sold, send sent, sew sewn, shake shook shaken, shoot shot, show shown,"
+    " sing sang sung, sit sat, sleep slept, slide slid, speak spoke spoken, spend spent, spill spilt, spin spun,"
+    " stand stood, stick stuck, strike struck, sweep swept, swim swam, swing swung, take took taken, teach taught,"
+    " tear tore torn, tell told, throw threw thrown, tie tied, undo undid undone, untie untied, wake woke,"
+    " wear wore worn, weave wove, win won, wind wound, withdraw withdrew, wring wrung, write wrote written"
+)
+_PLAIN = {past: forms[0] for forms in map(str.split, _IRREGULAR.split(",")) for past in forms[1:]}
+_ONE_SYLLABLE = r"(?:[^aeiouy]*|s?qu)"  # what may stand before the vowel
+_DOUBLES = re.compile(
+    rf"{_ONE_SYLLABLE}[aeiou][^aeiouwxy]|(?:un|re|up|out|over|de){_ONE_SYLLABLE}(?:[aiu][bgmnpt]|op|et)"
+    r"|begin|forget|(?:ad|sub|trans)mit|(?:pre|re|trans)fer|control|embed|equip|format|program"
+)
+
+_I = r"(?:i|l|we)"  # people type l for I
+_ADVERBS = r"(?:(?:first|last|just|ever|also|then|already|(?!(?:app|supp|multip|rep|tal)ly)\w{3,}ly) )*"
+_DOING = rf"(?:did|do|can|have|had|was|were|am) {_I} {_ADVERBS}(?!not\b)(?P<verb>[a-z]+)(?P<rest>(?:[ -].*)?)"
+_PLACE = r"(?:where|(?:[il]n|at|on|from) (?:what|which) \w+|(?:what|which) (?:location|place))"
+_OCCASION = rf"(?:{_PLACE}|when|(?:at )?what time|how (?:many times|often|long)|how|why)(?: last| first)?"
+_IS = r"(?:'s| is| was| are| were)"
+_QUALITY = r"(?:colou?rs?|shape|size|brand|material|kind|type|state|number)"
+_WHICH = rf"(?:what|which|how many|how much)(?: {_QUALITY} of)?"
+_PREPOSITION = r"(?:about|at|for|from|in|inside|into|of|on|onto|to|under|with)"
+_CLAUSE = re.compile(rf"\b(before|after|when|while|as) {_I} {_ADVERBS}([a-z]+)((?:[ -].*)?)", re.IGNORECASE)
+
+
+def as_description(question: str) -> str:
+    """Turns "When did I whisk the batter?" into "whisking the batter", and "Where is my phone?" into "my phone".
+
+    It knows English questions about what the wearer did or saw, Ego4D's templates among them. Other text is returned
+    as it is, but for the prefix "Query Text:" that some of Ego4D's questions carry.
+    """
+    question = re.sub(r"^\s*query text\s*:\s*(?=\S)", "", question, flags=re.IGNORECASE)
+    words = " ".join(question.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split()).rstrip("?.! ")
+    description = _described(re.sub(r"(?<!the) (?:last|first)$", "", words))
+    return _CLAUSE.sub(_clause, description).strip() if description else question
+
+
+def _described(text: str) -> str | None:
+    def wording(pattern: str) -> re.Match[str] | None:
+        return re.fullmatch(pattern, text, re.IGNORECASE)
+
+    if match := wording(rf"(?:{_OCCASION} )?{_DOING}"):
+        sawing = match["verb"] == "saw" and not wording(f"{_PLACE} .*")  # "Where did I saw" is a slip for "see"
+        return f"sawing{match['rest']}" if sawing else _action(match["verb"], match["rest"])
+    if match := wording(rf"when{_IS} the (?:last|first) time (?:that )?{_I} (?P<verb>[a-z]+)(?P<rest>.*)"):
+        return _action(match["verb"], match["rest"])
+    if match := wording(rf"(?P<to>{_PREPOSITION} )?(?:(?P<who>whom?)|{_WHICH}(?P<thing> .+?)??) {_DOING}"):
+        thing = "someone" if match["who"] else (match["thing"] or "something").strip()
+        rest = f"{match['rest']} {(match['to'] or '').lower()}".rstrip()
+        return _action(match["verb"], _with_object(rest, thing))
+    if match := wording(
+        rf"{_PLACE}{_IS} (?P<thing>.+?) (?:before|after) {_I} {_ADVERBS}(\S+)((?: \w+)?) (?:it|them)\b(.*)"
+    ):
+        return _action(match[2], f"{match[3]} {match['thing']}{match[4]}")
+    if match := wording(rf"who{_IS} (.+)"):
+        return f"someone {match[1]}"
+    if match := wording(rf"what{_IS} ((?:{_PREPOSITION}|behind|beside|near|next to|written) .+)"):
+        return f"something {match[1]}"
+    if match := wording(rf"what(?:{_IS})?(?: the)? {_QUALITY}(?: of(?!.* did )|{_IS}) (.+)"):
+        return match[1]
+    if match := wording(rf"(?:{_PLACE}|when){_IS}(?: there)? (.+)"):
+        return match[1]
+    if match := wording(rf"(?:how many|how much|what|which) (.+?){_IS}(?: there)?((?: .*)?)"):
+        return match[1] + match[2]
+    if match := wording(r"how (?:many|much) (.+)"):
+        return match[1]
+    return None
+
+
+def _action(verb: str, rest: str) -> str:
+    """Seeing a thing, or being somewhere, looks like the thing or the place."""
+    doing = _gerund(verb.lower())
+    if re.fullmatch(_PREPOSITION, verb):  # "When was I in the garden?"
+        return verb + rest
+    return rest.strip() if rest and doing in ("seeing", "being") else doing + rest
+
+
+def _with_object(rest: str, thing: str) -> str:
+    """The words after a verb, with the thing asked for where a statement has it."""
+    gap = re.match(
+        rf"(.*? {_PREPOSITION})(?=$| (?:in|at|on|by|inside|outside|near|when|while|before|after|during)\b)"
+        r"|(?: (?:up|out|off|down|away|back))?",
+        rest,
+        re.IGNORECASE,
+    )
+    assert gap is not None
+    return f"{gap[0]} {thing}{rest[gap.end() :]}"
+
+
+def _clause(match: re.Match[str]) -> str:
+    link, verb, rest = match.groups()
+    link = "while" if link.lower() in ("when", "as") else link
+    return f"{link}{rest}" if _gerund(verb.lower()) == "being" else f"{link} {_gerund(verb.lower())}{rest}"
+
+
+def _gerund(verb: str) -> str:
+    """The -ing form of a verb in any tense, since people write "did I opened" too."""
+    if verb in _PLAIN:
+        verb = _PLAIN[verb]
+    elif re.fullmatch(r".*[aeiouy].*ing", verb):
+        return verb
+    elif re.fullmatch(r".*[aeiouy].*(?<!e)ed|.*[^aeiou]ied", verb) and verb != "embed":
+        return re.sub("i$", "y", verb[:-2]) + "ing"
+    if _DOUBLES.fullmatch(verb):
+        return f"{verb}{verb[-1]}ing"
+    return re.sub(r"(?<=..)(?<![eoy])e$", "", re.sub("ie$", "y", verb)) + "ing"
