@@ -11,6 +11,7 @@ from ..engine.launch import prepare_launch
 from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.overwrite import refuse_overwrite
+from ..structures.devices import DeviceName, choose_device
 from .check import build_dataset, require_usable
 
 
@@ -23,11 +24,13 @@ def test(
     out: str | Path | None = None,
     work_dir: str | Path | None = None,
     amp: bool = False,
+    device: DeviceName = None,
     launcher: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any] | None:
     """The scores, as ``evaluate --json`` gives them, or None without answers. ``out`` gets the predictions."""
-    cfg = load_config(config, data_root=data_root, amp=amp, cfg_options=cfg_options)
+    device = choose_device(device)
+    cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     with building(cfg):
         options = cfg.test_dataloader.dataset
         options.split = split or options.split
@@ -43,10 +46,10 @@ def test(
     cfg.load_from, cfg.resume = str(checkpoint), False
     cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks", []) if hook["type"] != "EMAHook"]  # already averaged
     cfg.default_hooks.logger.interval = 100
-    prepare_launch(cfg, launcher)
+    prepare_launch(cfg, launcher, device)
     with tempfile.TemporaryDirectory() as scratch:
         cfg.work_dir = str(work_dir or scratch)
-        with running(cfg) as runner:
+        with running(cfg, device) as runner:
             with building(cfg):
                 metric = runner.test_evaluator.metrics[0]
             runner.logger.info(f"Answering the {len(dataset):,} queries of {dataset.ann_file}")

@@ -16,6 +16,7 @@ from ..engine.launch import prepare_launch
 from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.annotations import has_split
+from ..structures.devices import DeviceName, choose_device
 from .check import require_usable
 
 logger = logging.getLogger("handtraj_plugin")
@@ -30,12 +31,14 @@ def train(
     reset_heads: bool = False,
     resume: bool = False,
     amp: bool = False,
+    device: DeviceName = None,
     allow_overlap: bool = False,
     launcher: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> Path:
     """Train, and return the path of the last checkpoint. The default folder is ``work_dirs/<config>``."""
-    cfg = load_config(config, data_root=data_root, amp=amp, cfg_options=cfg_options)
+    device = choose_device(device)
+    cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     name = Path(cfg.filename or "config")
     folder = Path(work_dir or cfg.get("work_dir") or Path("work_dirs", f"{name.parent.name}_{name.stem}"))
     cfg.work_dir = str(folder)
@@ -46,8 +49,8 @@ def train(
         _drop_unused_parts(cfg)
         loaders = ["train_dataloader", *(["val_dataloader"] if cfg.val_dataloader else [])]
         set_feature_widths(cfg, require_usable(cfg, loaders, allow_overlap=allow_overlap))
-    prepare_launch(cfg, launcher)
-    with running(cfg) as runner, _sole_use(folder):
+    prepare_launch(cfg, launcher, device)
+    with running(cfg, device) as runner, _sole_use(folder):
         with building(cfg):
             runner.train_loop, runner.val_loop  # noqa: B018 (built on first use)
             runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)

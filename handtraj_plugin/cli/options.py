@@ -14,7 +14,12 @@ def add_config_command(commands: Any, name: str, summary: str) -> argparse.Argum
     return parser
 
 
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda, cuda:1, mps... (default: the GPU, where there is one)")
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add_device_option(parser)
     parser.add_argument("--amp", action="store_true", help="multiply in bfloat16, on a CPU too")
     parser.add_argument(
         "--launcher", choices=["none", "pytorch", "slurm"], help="default: pytorch under torchrun, else none"

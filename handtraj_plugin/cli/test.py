@@ -32,6 +32,7 @@ def run(args: argparse.Namespace) -> None:
         out=args.out,
         work_dir=args.work_dir,
         amp=args.amp,
+        device=args.device,
         launcher=args.launcher,
         cfg_options=cfg_options(args),
     )

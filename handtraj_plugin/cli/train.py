@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
         reset_heads=args.reset_heads,
         resume=args.resume,
         amp=args.amp,
+        device=args.device,
         allow_overlap=args.allow_overlap,
         launcher=args.launcher,
         cfg_options=cfg_options(args),

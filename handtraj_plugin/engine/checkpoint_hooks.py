@@ -12,7 +12,9 @@ from torch import nn
 from ..errors import InputError
 from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
 from ..registry import HOOKS
+from .adapt import adapt_runner
 from .checkpoints import FORMAT_VERSION, feature_mismatches, features_of, fit_weights, read_checkpoint, settings_of
+from .record import record_of
 from .schedule import replay_schedule
 
 LAST, BEST = "last.pth", "best.pth"
@@ -65,6 +67,7 @@ class AtomicCheckpointHook(Hook):
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         checkpoint["meta"].update(format_version=FORMAT_VERSION, settings=settings_of(_model(runner)))
+        checkpoint["meta"]["record"] = record_of(runner.cfg)
         checkpoint["message_hub"] = dict(log_scalars={}, runtime_info={}, resumed_keys={})  # it holds objects
         if "score" in checkpoint["meta"]:
             checkpoint.pop("ema_state_dict", None)  # the raw weights: the average is in state_dict
@@ -95,7 +98,9 @@ class CheckedLoadHook(Hook):
         if runner._resume and not runner._load_from and (last := Path(runner.work_dir, LAST)).exists():
             runner._load_from = str(last)
         if runner._load_from:
-            read_checkpoint(runner._load_from)  # so the Runner's own loader sees only a local file of plain data
+            checkpoint = read_checkpoint(runner._load_from)  # so the Runner's loader sees only a local, plain file
+            if runner._resume or not isinstance(runner._train_loop, BaseLoop):
+                adapt_runner(runner, checkpoint)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         loops = (runner._train_loop, runner._test_loop, runner._val_loop)

@@ -72,11 +72,24 @@ def settings_of(model: nn.Module) -> dict[str, Any]:
     return json.loads(json.dumps({f"{name}.{k}": v for name, own in modules.items() for k, v in own.items()}))
 
 
+def adapt_model(model: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Call each module's ``adapt(weights, prefix)``, with which it drops the parts that older weights lack.
+
+    ``prefix`` is empty or ends in a dot. ``adapt`` may be called again with the same weights.
+    """
+    for name, module in list(model.named_modules()):
+        if adapt := getattr(module, "adapt", None):
+            adapt(weights, f"{name}." if name else "")
+
+
 def fit_weights(
     checkpoint: Mapping[str, Any], model: nn.Module, *, warm_start: bool = False, reset_heads: bool = False
 ) -> dict[str, Tensor]:
     """A complete state dict for ``model``. For a warm start, new modules may be missing, and keep their own values."""
-    weights, own = weights_of(checkpoint), model.state_dict()
+    weights = weights_of(checkpoint)
+    if not warm_start:
+        adapt_model(model, weights)
+    own = model.state_dict()
     if reset_heads:
         weights = {name: value for name, value in weights.items() if not name.startswith(_HEADS)}
     optional = ("head.normaliser", *(NEW_MODULES if warm_start else ()), *(_HEADS if reset_heads else ()))

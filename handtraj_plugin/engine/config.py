@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import torch
 from mmengine.config import Config
 from mmengine.runner import Runner
 
@@ -27,6 +28,7 @@ def load_config(
     *,
     data_root: str | Path | None = None,
     amp: bool = False,
+    device: torch.device | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> Config:
     """A file, a shipped config such as ``small/handtraj``, or a copy of a ``Config``.
@@ -58,7 +60,7 @@ def load_config(
     for loader in LOADERS:
         if cfg.get(loader):
             cfg.merge_from_dict({f"{loader}.dataset": copy.deepcopy(shared)})
-    if amp and fast_bfloat16(default_device()):
+    if amp and fast_bfloat16(device or default_device()):
         cfg.model.amp = True
     elif amp:
         logging.getLogger("handtraj_plugin").warning(

@@ -13,7 +13,7 @@ _NEEDS = {"pytorch": ("RANK", "torchrun"), "slurm": ("SLURM_PROCID", "srun")}
 _SLURM_NAMES = dict(RANK="SLURM_PROCID", WORLD_SIZE="SLURM_NTASKS", LOCAL_RANK="SLURM_LOCALID")
 
 
-def prepare_launch(cfg: Config, launcher: str | None) -> None:
+def prepare_launch(cfg: Config, launcher: str | None, device: torch.device | None = None) -> None:
     """Set the config's launcher; None recognises torchrun. mmengine's launchers then do the rest, except on a CPU."""
     cfg.launcher = launcher or ("pytorch" if torch.distributed.is_torchelastic_launched() else "none")
     if cfg.launcher not in _NEEDS:
@@ -24,7 +24,7 @@ def prepare_launch(cfg: Config, launcher: str | None) -> None:
     # Buffers are broadcast, as by default, so that every rank's loss normaliser is the one that checkpoints hold.
     cfg.model_wrapper_cfg = {"type": "MMDistributedDataParallel", **(cfg.get("model_wrapper_cfg") or {})}
     cfg.model_wrapper_cfg.setdefault("find_unused_parameters", cfg.get("find_unused_parameters", False))
-    if default_device().type != "cpu":
+    if (device or default_device()).type != "cpu":
         return
     cfg.model_wrapper_cfg.device_ids = None  # mmengine would select a GPU here, and to join the group
     if cfg.launcher == "slurm":

@@ -8,7 +8,9 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from uuid import uuid4
 
+import torch
 from mmengine.config import Config
+from mmengine.device import utils as mmengine_device
 from mmengine.runner import Runner
 
 from ..errors import InputError, require
@@ -29,7 +31,25 @@ def building(cfg: Config) -> Iterator[None]:
 
 
 @contextmanager
-def running(cfg: Config) -> Iterator[Runner]:
+def _on_device(device: torch.device | None) -> Iterator[None]:
+    """The Runner has no option for its device: it asks mmengine, which chose one when it was imported."""
+    before = mmengine_device.DEVICE
+    mmengine_device.DEVICE = device.type if device else before
+    try:
+        with torch.cuda.device(device.index if device and device.type == "cuda" and device.index else -1):
+            yield
+    finally:
+        mmengine_device.DEVICE = before
+
+
+@contextmanager
+def running(cfg: Config, device: torch.device | None = None) -> Iterator[Runner]:
+    with _on_device(device), _running(cfg) as runner:
+        yield runner
+
+
+@contextmanager
+def _running(cfg: Config) -> Iterator[Runner]:
     """A Runner whose opening account of the machine and the config goes only to the log file."""
     cfg.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{uuid4().hex[:6]}")
     if "TensorboardVisBackend" in str(cfg.get("visualizer")):
