@@ -8,6 +8,8 @@ from ..errors import InputError
 from ..evaluation.compare import compare
 from ..evaluation.ensemble import ensemble
 from ..evaluation.recall import align, evaluate
+from ..evaluation.scoring import choose_scoring, metric_names
+from ..evaluation.units import unit_problem
 from ..fileio.annotations import read_annotations
 from ..fileio.overwrite import refuse_overwrite
 from ..fileio.predictions import read_predictions, write_predictions
@@ -16,22 +18,41 @@ from ..structures import Prediction, Query
 Paths = Sequence[str | Path]
 
 
-def evaluate_file(predictions: str | Path, annotations: str | Path, *, submitted_only: bool = False) -> dict[str, Any]:
+def evaluate_file(
+    predictions: str | Path,
+    annotations: str | Path,
+    *,
+    submitted_only: bool = False,
+    metrics: Sequence[str] | None = None,
+    any_answer: bool | None = None,
+) -> dict[str, Any]:
     """What ``handtraj evaluate --json`` prints."""
     queries = _answered_queries(annotations)
-    return evaluate(
-        check_fit(read_predictions(predictions), queries, predictions, annotations), queries, submitted_only
-    )
+    run = check_fit(read_predictions(predictions), queries, predictions, annotations)
+    return evaluate(run, queries, submitted_only, metrics=metrics, any_answer=any_answer)
 
 
-def compare_files(baseline: Paths, candidate: Paths, annotations: str | Path, *, seed: int = 0) -> dict[str, Any]:
-    """What ``handtraj compare --json`` prints. Each model has one file for each of its training seeds."""
+def compare_files(
+    baseline: Paths,
+    candidate: Paths,
+    annotations: str | Path,
+    *,
+    seed: int = 0,
+    metrics: Sequence[str] = (),
+    any_answer: bool | None = None,
+) -> dict[str, Any]:
+    """What ``handtraj compare --json`` prints. Each model has one file for each of its training seeds.
+
+    ``metrics`` are computed beside the benchmark's own.
+    """
     queries = _answered_queries(annotations)
     for paths in (baseline, candidate):
         if len({Path(path).resolve() for path in paths}) < len(paths):
             raise InputError(f"{', '.join(map(str, paths))}: one file is given twice, which would hide seed variation")
     runs = [check_fit(read_predictions(path), queries, path, annotations) for path in (*baseline, *candidate)]
-    return compare(runs[: len(baseline)], runs[len(baseline) :], queries, seed=seed)
+    names = (*choose_scoring(queries).metrics, *metric_names(metrics))
+    sides = runs[: len(baseline)], runs[len(baseline) :]
+    return compare(*sides, queries, seed=seed, metrics=names, any_answer=any_answer)
 
 
 def ensemble_files(paths: Paths, out: str | Path, *, by_rank: bool = False) -> list[Prediction]:
@@ -51,9 +72,10 @@ def ensemble_files(paths: Paths, out: str | Path, *, by_rank: bool = False) -> l
 def check_fit(
     predictions: list[Prediction], queries: Sequence[Query], path: str | Path, annotations: str | Path
 ) -> list[Prediction]:
-    """Return ``predictions`` if all are for ``queries``. The error names the files that the two came from."""
+    """Return ``predictions`` if all are for ``queries``, and in seconds. The error names the two files."""
     try:
-        align(predictions, queries)
+        if (problem := unit_problem(align(predictions, queries), queries)) and problem.certain:
+            raise InputError(problem.message)
     except InputError as error:
         raise InputError(f"{path} does not fit {annotations}: {error}") from None
     return predictions
@@ -61,6 +83,6 @@ def check_fit(
 
 def _answered_queries(annotations: str | Path) -> list[Query]:
     queries = read_annotations(annotations)
-    if queries[0].span_sec is None:
+    if not queries[0].is_labelled:
         raise InputError(f"{annotations}: has no answers to score against; it is an unannotated split")
     return queries

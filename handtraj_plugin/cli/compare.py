@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from ..errors import InputError
+from .evaluate import add_any_answer_option
 
 _USAGE = """%(prog)s BASELINE CANDIDATE --annotations FILE [options]
        %(prog)s --baseline FILE... --candidate FILE... --annotations FILE [options]"""
@@ -18,7 +19,9 @@ def add_parser(commands: Any) -> None:
         parser.add_argument(
             f"--{side}", nargs="+", action="extend", metavar="FILE", help=f"the {side}'s files, one a training seed"
         )
-    parser.add_argument("--annotations", metavar="FILE", required=True, help="the answers: JSON, JSONL or CSV")
+    parser.add_argument(
+        "--annotations", metavar="FILE", required=True, help="the answers: your labels or a benchmark's"
+    )
     parser.add_argument(
         "--names", nargs=2, default=("Baseline", "Candidate"), metavar="NAME", help="the models' names in the tables"
     )
@@ -27,8 +30,9 @@ def add_parser(commands: Any) -> None:
         nargs="+",
         default=("R1@0.3", "R1@0.5"),
         metavar="NAME",
-        help="the metrics shown by group and template (default: R1@0.3 R1@0.5)",
+        help="any Rk@t, mIoU or mAP, shown overall and by group and template (default: R1@0.3 R1@0.5)",
     )
+    add_any_answer_option(parser)
     parser.add_argument("--format", choices=("text", "markdown", "latex", "json"), default="text")
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
     parser.set_defaults(run=run)
@@ -37,7 +41,7 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..apis.evaluation import compare_files
     from ..evaluation.compare_format import format_comparison
-    from ..evaluation.recall import METRIC_NAMES
+    from ..evaluation.scoring import metric_names
 
     match args.pair, args.baseline, args.candidate:
         case [first, second], None, None:
@@ -46,10 +50,9 @@ def run(args: argparse.Namespace) -> None:
             pass
         case _:
             raise InputError("give two files, BASELINE CANDIDATE, or --baseline FILE... and --candidate FILE...")
-    if unknown := [name for name in args.metrics if name not in METRIC_NAMES]:
-        raise InputError(f"--metrics: no metric '{unknown[0]}'; choose from {', '.join(METRIC_NAMES)}")
-    result = compare_files(baseline, candidate, args.annotations)
+    metrics = metric_names(args.metrics)
+    result = compare_files(baseline, candidate, args.annotations, metrics=metrics, any_answer=args.any_answer)
     if args.format == "json":
         print(json.dumps(result, indent=1))
     else:
-        print(format_comparison(result, args.format, args.names, args.metrics))
+        print(format_comparison(result, args.format, args.names, metrics))

@@ -5,15 +5,35 @@ import json
 from typing import Any
 
 
+def add_any_answer_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--any-answer",
+        action=argparse.BooleanOptionalAction,
+        help="rows that repeat a question in a clip all count as its answers (default: only on EPIC-KITCHENS)",
+    )
+
+
 def add_parser(commands: Any) -> None:
-    summary = "score a prediction file: recall and mean IoU, overall, by group and by template"
+    summary = "score a prediction file: recall, mean IoU and mAP, overall, by group and by template"
     parser = commands.add_parser("evaluate", help=summary, description=summary)
-    parser.add_argument("predictions", metavar="PREDICTIONS", help="a file in the Ego4D challenge's format")
-    parser.add_argument("--annotations", metavar="FILE", required=True, help="the answers: JSON, JSONL or CSV")
+    parser.add_argument(
+        "predictions", metavar="PREDICTIONS", help="a file in the Ego4D challenge's or Moment-DETR's format"
+    )
+    parser.add_argument(
+        "--annotations", metavar="FILE", required=True, help="the answers: your labels or a benchmark's"
+    )
+    parser.add_argument(
+        "--metrics",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="any Rk@t such as R1@0.7, mIoU, mAP or mAP@t (default: the benchmark's own)",
+    )
+    add_any_answer_option(parser)
     parser.add_argument(
         "--submitted-only",
         action="store_true",
-        help="leave out queries without a prediction, as the official evaluator does (default: they are misses)",
+        help="leave out queries without a prediction, as Ego4D's evaluator does (default: they are misses)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.set_defaults(run=run)
@@ -23,5 +43,11 @@ def run(args: argparse.Namespace) -> None:
     from ..apis.evaluation import evaluate_file
     from ..evaluation.recall import format_scores
 
-    result = evaluate_file(args.predictions, args.annotations, submitted_only=args.submitted_only)
+    result = evaluate_file(
+        args.predictions,
+        args.annotations,
+        submitted_only=args.submitted_only,
+        metrics=args.metrics,
+        any_answer=args.any_answer,
+    )
     print(json.dumps(result, indent=1) if args.json else format_scores(result))

@@ -6,7 +6,7 @@ from typing import Any
 from .bootstrap import MIN_CLIPS
 from .groups import sections
 from .layout import TextTable, latex_table, latex_text, markdown_table, markdown_text, text_table
-from .recall import METRIC_NAMES
+from .recall import metrics_of, score_notes
 
 _STYLES: dict[str, tuple[Callable[..., str], Callable[[str], str]]] = {
     "text": (text_table, str),
@@ -18,7 +18,7 @@ _STYLES: dict[str, tuple[Callable[..., str], Callable[[str], str]]] = {
 def comparison_tables(result: dict[str, Any], names: Sequence[str], metrics: Sequence[str]) -> list[TextTable]:
     """Every metric overall (the paper's Table 2), then each of ``metrics`` by group and template (its Table 1)."""
     columns = ["N", *names, "Difference", "95% interval", "Won", "Lost"]
-    overall = [[metric, *_cells(result["overall"], metric)] for metric in METRIC_NAMES]
+    overall = [[metric, *_cells(result["overall"], metric)] for metric in metrics_of(result)]
     tables = [TextTable(["Overall", *columns], [overall])]
     for metric in metrics if result["groups"] or result["templates"] else ():
         blocks = [[[name, *_cells(row, metric)] for name, row in rows.items()] for rows in sections(result)]
@@ -42,7 +42,7 @@ def comparison_notes(result: dict[str, Any], names: Sequence[str]) -> list[str]:
     for name, counts in zip(names, result["missing"].values(), strict=True):
         if any(counts):
             notes.append(f"{name}: {', '.join(map(str, counts))} queries have no prediction and count as misses.")
-    return notes
+    return notes + score_notes(result)
 
 
 def format_comparison(

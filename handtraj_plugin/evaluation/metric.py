@@ -16,7 +16,8 @@ from ..fileio.predictions import write_predictions
 from ..registry import METRICS
 from ..structures import Prediction, Query
 from .groups import template_key
-from .recall import METRIC_NAMES, evaluate
+from .recall import evaluate, metrics_of
+from .scoring import choose_scoring, metric_names
 
 _Result = tuple[Query | None, Prediction]
 
@@ -26,7 +27,8 @@ class NLQMetric(BaseMetric):
     """Scores data samples that hold a ``prediction`` and, unless ``ann_file`` gives the answers, a ``query``.
 
     With ``out_file``, the predictions are also written as a challenge file. After ``evaluate``, every rank has them
-    in ``predictions``, and the full table in ``scores`` (None for a split without answers).
+    in ``predictions``, and the full table in ``scores`` (None for a split without answers). ``metrics`` are computed
+    beside the benchmark's own, and ``any_answer`` is as in ``evaluate``.
     """
 
     default_prefix = "nlq"
@@ -37,11 +39,14 @@ class NLQMetric(BaseMetric):
         out_file: str | Path | None = None,
         collect_device: str = "cpu",
         prefix: str | None = None,
+        *,
+        metrics: Sequence[str] = (),
+        any_answer: bool | None = None,
     ) -> None:
         super().__init__(collect_device=collect_device, prefix=prefix)
         if ann_file and out_file:
             refuse_overwrite(out_file, [ann_file])
-        self.out_file = out_file
+        self.out_file, self.metrics, self.any_answer = out_file, metric_names(metrics), any_answer
         self.scores: dict[str, Any] | None = None
         self.predictions: list[Prediction] = []
         self._queries = read_annotations(ann_file) if ann_file else None
@@ -58,16 +63,19 @@ class NLQMetric(BaseMetric):
         return {f"{self.prefix}/{name}": value for name, value in metrics.items()}
 
     def compute_metrics(self, results: list[_Result]) -> dict[str, float]:
-        """The figures for the log: all five overall, R1 for each group, R1@0.3 for each template, and the gates."""
+        """The figures for the log: each metric overall, R1 for each group, R1@0.3 for each template, and the gates."""
         self.predictions = [prediction for _, prediction in results]
         self.scores = None
         if self.out_file and is_main_process():
             write_predictions(self.out_file, self.predictions)
         queries = self._queries or [query for query, _ in results if query]
-        if not any(query.span_sec for query in queries):
+        if not any(query.is_labelled for query in queries):
             return {}
-        self.scores = scores = evaluate(self.predictions, queries)
-        metrics = {name: scores["overall"][name] for name in METRIC_NAMES}
+        names = (*choose_scoring(queries).metrics, *self.metrics)
+        self.scores = scores = evaluate(self.predictions, queries, metrics=names, any_answer=self.any_answer)
+        metrics = {name: scores["overall"][name] for name in metrics_of(scores)}
+        if (auroc := scores.get("absent", {}).get("AUROC")) is not None:
+            metrics["absent/AUROC"] = auroc
         for group, row in scores["groups"].items():
             metrics |= {f"{group.replace('/', '-')}/{name}": row[name] for name in ("R1@0.3", "R1@0.5")}
         metrics |= _mean_gates(self.predictions)

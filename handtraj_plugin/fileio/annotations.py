@@ -92,9 +92,9 @@ def read_annotations(path: str | Path, on_fault: Callable[[str], None] | None = 
         if not found and not faults:
             raise InputError("holds no queries")
     queries = [query for _, query in found.values()]
-    if answered := [query for query in queries if query.span_sec]:
+    if answered := [query for query in queries if query.is_labelled]:
         queries = answered
-        faults += [f"{at}: has no answer, though other queries do" for at, one in found.values() if not one.span_sec]
+        faults += [f"{at}: has no answer, though other queries do" for at, one in found.values() if not one.is_labelled]
     for fault in faults:
         if on_fault is None:
             raise InputError(f"{path}: {fault}")
@@ -210,7 +210,8 @@ def _csv_entries(text: str) -> _Entries:
 
     def read(row: list[str]) -> Query:
         cells = table.cells(row)
-        times = [name for name in ("start", "end") if cells.get(name)]
+        absent = cells.get("start", "").lower() == "none" and cells["end"].lower() in ("", "none")
+        times = [name for name in ("start", "end") if cells.get(name) and not absent]
         for name in ("video", "query", *(("start", "end") if times else ())):
             if not cells[name]:
                 raise InputError(f"the {name} cell is empty")
@@ -225,6 +226,7 @@ def _csv_entries(text: str) -> _Entries:
             query_idx=asked[annotation_uid] - 1,
             text=question,
             span_sec=(table.seconds(cells["start"], "start"), table.seconds(cells["end"], "end")) if times else None,
+            absent=absent,
             template=_template(cells.get("template", "")),
         )
 

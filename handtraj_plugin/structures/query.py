@@ -33,19 +33,36 @@ class Query(QueryId):
     video_start_sec: float = 0.0  # where the clip begins in its video
     more_spans_sec: tuple[tuple[float, float], ...] = ()  # further answers that the same entry lists
     absent: bool = False  # labelled as never happening in this clip, so ``span_sec`` is None
+    benchmark: str | None = None  # whose rules score it; None for Ego4D's
 
     @property
     def is_labelled(self) -> bool:
         return self.absent or self.span_sec is not None
 
+    def flaw(self, slack_sec: float = 0.0) -> str | None:
+        """Why nothing can find the answer, as happens in published files. It may start ``slack_sec`` past the clip."""
+        if self.span_sec is None:
+            return None
+        start_sec, end_sec = self.span_sec
+        if start_sec > end_sec:
+            return f"is reversed: it starts at {start_sec:g} s and ends at {end_sec:g} s"
+        if self.duration_sec and start_sec >= self.duration_sec + slack_sec:
+            return f"starts at {start_sec:g} s, after its clip's {self.duration_sec:g} s"
+        return None
+
+    @property
+    def question_key(self) -> tuple[str, str]:
+        """Equal for rows that ask one question about one clip."""
+        return self.clip_uid, " ".join(self.text.casefold().split()).rstrip("?. ")
+
 
 def all_answers(queries: Sequence[Query]) -> list[np.ndarray]:
     """For each query ``(K, 2)`` seconds: its own span first, then every other answer to its question in its clip."""
-    keys = [(query.clip_uid, " ".join(query.text.casefold().split()).rstrip("?. ")) for query in queries]
+    keys = [query.question_key for query in queries]
     own = [[query.span_sec, *query.more_spans_sec] if query.span_sec else [] for query in queries]
     shared = defaultdict(list)
-    for key, spans in zip(keys, own, strict=True):
-        shared[key] += spans
+    for query, key, spans in zip(queries, keys, own, strict=True):
+        shared[key] += [] if query.flaw() else spans
     unique = (dict.fromkeys(map(tuple, spans + shared[key])) for key, spans in zip(keys, own, strict=True))
     return [np.array(list(spans), float).reshape(-1, 2) for spans in unique]
 
