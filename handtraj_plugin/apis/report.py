@@ -6,10 +6,11 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..extractors.outputs import source_video
-from ..fileio.annotations import VIDEO_SUFFIXES, find_annotations, has_split, read_annotations
+from ..fileio.annotations import VIDEO_SUFFIXES, read_annotations
+from ..fileio.data_root import DataRoot
 from ..fileio.features import FeatureStore
 from ..fileio.hands import read_hands
-from ..fileio.overwrite import refuse_overwrite
+from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import read_predictions
 from ..inference.report import DEFAULT_TITLE, write_report
 from ..structures import Prediction, Query
@@ -32,23 +33,24 @@ def report_file(
     for folder in (data_root, videos):
         if folder is not None and not Path(folder).is_dir():
             raise InputError(f"{folder}: no such folder")
-    answers = read_predictions(predictions)
+    require_writable(out)
+    answers, root = read_predictions(predictions), None if data_root is None else DataRoot(data_root)
     if annotations is None:
-        if data_root is None:
+        if root is None:
             raise InputError("a report needs the questions: give --data-root or --annotations")
-        annotations = _find_split(Path(data_root), answers)
+        annotations = _find_split(root, answers)
     refuse_overwrite(out, [predictions, annotations, baseline])
     queries = read_annotations(annotations)
     check_fit(answers, queries, predictions, annotations)
     rivals = None if baseline is None else check_fit(read_predictions(baseline), queries, baseline, annotations)
     hand_files, video_files = {}, {}
-    if data_root is not None:
-        queries = _with_durations(queries, FeatureStore(Path(data_root, "video")))
-        paths = {query.clip_uid: Path(data_root, "hands", f"{query.clip_uid}.npz") for query in queries}
+    if root is not None:
+        queries = _with_durations(queries, root.video)
+        paths = {query.clip_uid: root.hands_path(query.clip_uid) for query in queries}
         hand_files = {clip_uid: path for clip_uid, path in paths.items() if path.is_file()}
         if videos is None:
             sources = {clip_uid: source for clip_uid, path in hand_files.items() if (source := source_video(path))}
-            video_files = _videos_in(Path(data_root, "clips"), queries) | sources
+            video_files = _videos_in(root.folder("clips"), queries) | sources
     if videos is not None and not (video_files := _videos_in(Path(videos), queries)):
         raise InputError(f"{videos}: has no video named after one of the clips, such as {queries[0].clip_uid}.mp4")
     write_report(
@@ -64,17 +66,17 @@ def report_file(
     )
 
 
-def _find_split(data_root: Path, predictions: Sequence[Prediction]) -> Path:
+def _find_split(root: DataRoot, predictions: Sequence[Prediction]) -> Path:
     """The annotation file that knows most of the predictions."""
     wanted, shared = {prediction.uid for prediction in predictions}, {}
-    for split in [split for split in ("val", "test", "train") if has_split(data_root, split)] or ["val"]:
-        path = find_annotations(data_root, split)
+    for split in [split for split in ("val", "test", "train") if root.has_split(split)] or ["val"]:
+        path = root.annotations(split)
         shared[path] = len(wanted.intersection(query.uid for query in read_annotations(path)))
         if shared[path] == len(wanted):
             return path
     if not any(shared.values()):
         names = ", ".join(path.name for path in shared)
-        raise InputError(f"{data_root}: none of the predictions is for a query in {names}; give --annotations")
+        raise InputError(f"{root.path}: none of the predictions is for a query in {names}; give --annotations")
     return max(shared, key=shared.__getitem__)
 
 

@@ -1,21 +1,24 @@
 """One self-contained HTML page about a set of predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..evaluation.compare import compare
 from ..evaluation.compare_format import comparison_notes, comparison_tables
-from ..evaluation.groups import group_of
+from ..evaluation.groups import NO_TEMPLATE, group_of
 from ..evaluation.recall import METRIC_NAMES, align, evaluate, outcomes, score_table
 from ..fileio.atomic import write_text
-from ..fileio.overwrite import refuse_overwrite
+from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..structures import Prediction, Query
 from ..visualization.cards import HandsByClip, build_cards
 from ..visualization.page import Panel, render_page
 
 DEFAULT_TITLE = "Where in the video?"
 _NAMES = ("Baseline", "This model")
+_Card = dict[str, Any]
 
 
 def write_report(
@@ -28,50 +31,101 @@ def write_report(
     title: str = DEFAULT_TITLE,
     note: str = "",
     baseline: Sequence[Prediction] | None = None,
+    found: Mapping[str, bool] | None = None,
 ) -> None:
-    """``hands`` and ``videos`` are by clip. Queries with answers add the metrics, and a ``baseline`` the comparison."""
+    """``hands`` and ``videos`` are by clip. Queries with answers add the metrics, and a ``baseline`` the comparison.
+
+    ``found`` is by query id, and false where the model's spans are only its best guesses.
+    """
     refuse_overwrite(out, (videos or {}).values())
+    require_writable(out)
     aligned, rivals = align(predictions, queries), align(baseline or [], queries)
     clips, cards, notes = build_cards(queries, aligned, hands, videos or {})
+    has_templates = any(query.template for query in queries)
     for card, query, rival in zip(cards, queries, rivals, strict=True):
-        card["template"] = query.template
+        card["template"] = (query.template or NO_TEMPLATE) if has_templates else None
         if rival is not None and len(rival.spans_sec):
             card["baseline"] = [round(float(time_sec), 2) for time_sec in rival.spans_sec[0]]
     headline, panels = {}, []
-    if queries and all(query.span_sec for query in queries):
-        scores = evaluate(predictions, queries)
-        headline = {
-            "Questions": f"{len(queries):,}",
-            **{name: f"{scores['overall'][name]:.2f}" for name in METRIC_NAMES},
-        }
-        if scores["missing"]:
-            notes.append(f"{scores['missing']:,} questions have no prediction and count as misses.")
-        panels = _score_panels(scores, unfolded=baseline is None)
-        for card, query, row in zip(cards, queries, _named_outcomes(aligned, queries), strict=True):
-            card |= {"hit1": row["R1@0.3"] > 0, "hit5": row["R5@0.3"] > 0, "iou": round(row["mIoU"] / 100, 3)}
-            card["group"] = group_of(query.template) if scores["groups"] else None
-        if baseline is not None:
-            panels = _comparison_panels(compare([baseline], [predictions], queries)) + panels
-            for card, row in zip(cards, _named_outcomes(rivals, queries), strict=True):
-                card["baseline_hit1"] = row["R1@0.3"] > 0
+    if scored := [query for query in queries if query.span_sec]:
+        by_uid = {query.uid: card for query, card in zip(queries, cards, strict=True) if query.span_sec}
+        headline, panels = _score(
+            list(by_uid.values()),
+            scored,
+            [one for one in predictions if one.uid in by_uid],
+            None if baseline is None else [one for one in baseline if one.uid in by_uid],
+        )
+    for card, query in zip(cards, queries, strict=True):
+        card["outcome"] = _outcome(card, query, (found or {}).get(query.uid, True))
     data = {"clips": clips, "questions": cards}
-    write_text(
-        out, render_page(title=title, notes=[note, " ".join(notes)], headline=headline, panels=panels, data=data)
-    )
+    notes = [note, " ".join(notes + _outcome_notes(cards) if scored else notes)]
+    write_text(out, render_page(title=title, notes=notes, headline=headline, panels=panels, data=data))
 
 
-def _named_outcomes(aligned: Sequence[Prediction | None], queries: Sequence[Query]) -> list[dict[str, float]]:
-    return [dict(zip(METRIC_NAMES, row, strict=True)) for row in outcomes(aligned, queries).tolist()]
+def _score(
+    cards: list[_Card], queries: list[Query], predictions: list[Prediction], baseline: list[Prediction] | None
+) -> tuple[dict[str, str], list[Panel]]:
+    """Adds to each card how its spans fare. Returns the headline figures and the tables."""
+    scores, aligned = evaluate(predictions, queries), align(predictions, queries)
+    by_rank = (_judged(aligned, queries, rank) for rank in range(5))
+    for card, query, *ranks in zip(cards, queries, *by_rank, strict=True):
+        hits, ious = zip(*ranks, strict=True)
+        card |= {"hit1": hits[0], "hit5": any(hits), "iou": ious[0]}
+        card["group"] = group_of(query.template) if scores["groups"] else None
+        if count := len(card.get("spans", ())):
+            card |= {"hits": hits[:count], "ious": ious[:count]}
+    panels = _score_panels(scores, unfolded=baseline is None)
+    if baseline is not None:
+        panels = _comparison_panels(compare([baseline], [predictions], queries)) + panels
+        for card, (hit, _) in zip(cards, _judged(align(baseline, queries), queries, 0), strict=True):
+            card["baseline_hit1"] = hit
+    figures = {name: f"{scores['overall'][name]:.2f}%" for name in METRIC_NAMES}
+    return {"Questions": f"{len(queries):,}", **figures}, panels
+
+
+def _judged(aligned: Sequence[Prediction | None], queries: Sequence[Query], rank: int) -> list[tuple[bool, float]]:
+    """For each query, whether its span of this rank hits, and the IoU, by the same rules as the metrics."""
+    from_rank = [one and replace(one, spans_sec=one.spans_sec[rank:]) for one in aligned]
+    rows = (dict(zip(METRIC_NAMES, row, strict=True)) for row in outcomes(from_rank, queries).tolist())
+    return [(row["R1@0.3"] > 0, round(row["mIoU"] / 100, 3)) for row in rows]
+
+
+def _outcome(card: _Card, query: Query, is_found: bool) -> str:
+    """One of the ``OUTCOMES`` of report.js."""
+    if query.absent:
+        return "absent"
+    if not card.get("spans"):
+        return "none"
+    if not query.span_sec:
+        return "answered" if is_found else "unfound"
+    return "found" if card["hit1"] else "top5" if card["hit5"] else "missed"
+
+
+def _outcome_notes(cards: list[_Card]) -> list[str]:
+    notes = ["A span hits (\N{CHECK MARK}) if its IoU with the answer is above 0.3."]
+    counts = Counter(card["outcome"] for card in cards)
+    if counts["none"]:
+        notes.append(f"Questions without a prediction, which count as misses: {counts['none']:,}.")
+    if counts["absent"]:
+        notes.append(f"Questions labelled as never happening, which are not scored: {counts['absent']:,}.")
+    return notes
+
+
+def _with_units(header: Sequence[str], blocks: Any, in_percent: Container[str]) -> tuple[list[str], Any]:
+    units = ["%" * (column > 0 and name in in_percent) for column, name in enumerate(header)]
+    blocks = [[[cell + unit for cell, unit in zip(row, units, strict=True)] for row in rows] for rows in blocks]
+    return [f"{name} (points)" if name == "Difference" else name for name in header], blocks
 
 
 def _score_panels(scores: dict[str, Any], *, unfolded: bool) -> list[Panel]:
-    header, blocks = score_table(scores)
+    header, blocks = _with_units(*score_table(scores), METRIC_NAMES)
     panels = [Panel("Scores by group", header, blocks[:1], unfolded=unfolded)] if scores["groups"] else []
     return panels + ([Panel("Scores by template", header, blocks[1:])] if scores["templates"] else [])
 
 
 def _comparison_panels(result: dict[str, Any]) -> list[Panel]:
-    overall, *by_metric = comparison_tables(result, _NAMES, ("R1@0.3", "R1@0.5"))
+    tables = comparison_tables(result, _NAMES, ("R1@0.3", "R1@0.5"))
+    overall, *by_metric = (_with_units(*table, _NAMES) for table in tables)
     return [
         Panel("Against the baseline", *overall, notes=[" ".join(comparison_notes(result, _NAMES))], unfolded=True),
         *(Panel(f"{header[0]} differences by group", header, rows) for header, rows in by_metric),

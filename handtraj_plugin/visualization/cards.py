@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..fileio.video import open_video
-from ..structures import HandTrack, Prediction, Query
+from ..structures import HandTrack, Prediction, Query, all_answers
 from .skeleton import snapshots
 from .timelines import hands_lane, prediction_lanes
 
@@ -30,10 +30,12 @@ def build_cards(
     """The clips, the questions in order, and notes on what is left out. One clip's hands are in memory at a time."""
     cards: list[dict[str, Any]] = []
     by_clip = defaultdict(list)
-    for query, prediction in zip(queries, aligned, strict=True):
+    for query, prediction, answers in zip(queries, aligned, all_answers(queries), strict=True):
         cards.append({"uid": query.uid, "text": query.text, **(prediction_lanes(prediction) if prediction else {})})
         if query.span_sec:
-            cards[-1]["answer"] = [round(float(time_sec), 2) for time_sec in query.span_sec]
+            cards[-1]["answer"], *others = answers.round(2).tolist()
+            if others:
+                cards[-1]["other_answers"] = others
         by_clip[query.clip_uid].append(cards[-1])
     durations = {query.clip_uid: query.duration_sec for query in queries}
     clips: list[dict[str, Any]] = []

@@ -24,20 +24,31 @@ def render_page(
     *, title: str, notes: Sequence[str], headline: Mapping[str, str], panels: Sequence[Panel], data: dict[str, Any]
 ) -> str:
     """``headline`` gives the large figures by label, and ``data`` goes to ``report.js``."""
-    template, style, script = (
-        files(__package__).joinpath(f"report.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
-    )
-    page = Template(template).substitute(
+    return _fill(
+        "report",
         title=escape(title),
         notes=_paragraphs(notes),
         headline="".join(
-            f"<div><dt>{escape(name)}</dt><dd>{escape(text)}</dd></div>" for name, text in headline.items()
+            f'<div class="panel"><dt>{escape(name)}</dt><dd>{escape(text)}</dd></div>'
+            for name, text in headline.items()
         ),
         panels="\n".join(map(_panel, panels)),
-        style=style,
+        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+    )
+
+
+def _fill(name: str, **fields: str) -> str:
+    """A page's template with its style and script, each after the part that all pages share."""
+
+    def read(*file_names: str) -> str:
+        return "".join(files(__package__).joinpath(file_name).read_text("utf-8") for file_name in file_names)
+
+    script = read("drawing.js", f"{name}.js")
+    page = Template(read(f"{name}.html")).substitute(
+        fields,
+        style=read("drawing.css", f"{name}.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
     )
     return page.encode(errors="replace").decode()  # JSON and file names can hold lone surrogates
 

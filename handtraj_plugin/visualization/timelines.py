@@ -36,5 +36,6 @@ def prediction_lanes(prediction: Prediction) -> dict[str, Any]:
     if prediction.timeline is not None and len(prediction.timeline):
         timeline = pool_timeline(np.asarray(prediction.timeline, float))
         peak = float(timeline.max())
-        lanes["timeline"] = {"peak": round(peak, 4), "values": _packed(timeline / (peak if peak > 0 else 1))}
+        best = max(lanes.get("scores") or [round(peak, 4)])  # a timeline may be on a scale of its own
+        lanes["timeline"] = {"peak": best, "values": _packed(timeline / (peak if peak > 0 else 1))}
     return lanes

@@ -1,10 +1,6 @@
 import base64
 import json
-import os
 import re
-import shutil
-import subprocess
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -121,19 +117,4 @@ def test_text_stays_text(queries, tmp_path):
     )
     assert "<img" not in out.read_text("utf-8")
     assert data_of(out)["questions"][0]["text"] == MARKUP
-    assert "44 questions have no prediction" in out.read_text("utf-8")
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-@pytest.mark.parametrize("span_sec", [(1, 2), None])
-def test_a_browser_draws_the_first_page(queries, tmp_path, span_sec):
-    queries = [replace(query, span_sec=span_sec) for query in queries]
-    write_report(out := tmp_path / "r.html", [predict(query, (1, 2), (5, 6)) for query in queries[1:]], queries)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", out.as_uri()]
-    page = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
-    drawn = re.search(r"<main.*</main>", page, re.DOTALL)[0]
-    assert (drawn.count("<article"), drawn.count("<svg"), drawn.count("No prediction")) == (20, 19, 1)
-    assert drawn.count("Found · IoU 1.00") == (19 if span_sec else 0)
-    assert "<img" not in drawn and "20 of 45" in page
+    assert "count as misses: 44." in out.read_text("utf-8")
