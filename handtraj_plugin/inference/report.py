@@ -1,6 +1,5 @@
 """One self-contained HTML page about a set of predictions."""
 
-from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from ..evaluation.compare import compare
 from ..evaluation.compare_format import comparison_notes, comparison_tables
 from ..evaluation.groups import NO_TEMPLATE, group_of
-from ..evaluation.recall import METRIC_NAMES, align, evaluate, outcomes, score_table
+from ..evaluation.recall import align, evaluate, metrics_of, outcomes, score_notes, score_table
 from ..fileio.atomic import write_text
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..structures import Prediction, Query
@@ -47,47 +46,43 @@ def write_report(
         if rival is not None and len(rival.spans_sec):
             card["baseline"] = [round(float(time_sec), 2) for time_sec in rival.spans_sec[0]]
     headline, panels = {}, []
-    if scored := [query for query in queries if query.span_sec]:
-        by_uid = {query.uid: card for query, card in zip(queries, cards, strict=True) if query.span_sec}
-        headline, panels = _score(
-            list(by_uid.values()),
-            scored,
-            [one for one in predictions if one.uid in by_uid],
-            None if baseline is None else [one for one in baseline if one.uid in by_uid],
-        )
+    if any(query.span_sec for query in queries) and all(query.is_labelled for query in queries):
+        scores = evaluate(predictions, queries)
+        _add_hits(cards, aligned, queries, with_groups=bool(scores["groups"]))
+        figures = {name: f"{scores['overall'][name]:.2f}%" for name in metrics_of(scores)}
+        headline = {"Questions": f"{scores['overall']['n']:,}", **figures}
+        notes += _scoring_notes(scores, cards, queries)
+        panels = _score_panels(scores, unfolded=baseline is None)
+        if baseline is not None:
+            panels = _comparison_panels(compare([baseline], [predictions], queries)) + panels
+            for card, (hit, _) in zip(cards, _judged(rivals, queries, 0), strict=True):
+                card["baseline_hit1"] = hit
     for card, query in zip(cards, queries, strict=True):
         card["outcome"] = _outcome(card, query, (found or {}).get(query.uid, True))
     data = {"clips": clips, "questions": cards}
-    notes = [note, " ".join(notes + _outcome_notes(cards) if scored else notes)]
-    write_text(out, render_page(title=title, notes=notes, headline=headline, panels=panels, data=data))
+    write_text(
+        out, render_page(title=title, notes=[note, " ".join(notes)], headline=headline, panels=panels, data=data)
+    )
 
 
-def _score(
-    cards: list[_Card], queries: list[Query], predictions: list[Prediction], baseline: list[Prediction] | None
-) -> tuple[dict[str, str], list[Panel]]:
-    """Adds to each card how its spans fare. Returns the headline figures and the tables."""
-    scores, aligned = evaluate(predictions, queries), align(predictions, queries)
+def _add_hits(
+    cards: list[_Card], aligned: Sequence[Prediction | None], queries: Sequence[Query], *, with_groups: bool
+) -> None:
     by_rank = (_judged(aligned, queries, rank) for rank in range(5))
     for card, query, *ranks in zip(cards, queries, *by_rank, strict=True):
-        hits, ious = zip(*ranks, strict=True)
-        card |= {"hit1": hits[0], "hit5": any(hits), "iou": ious[0]}
-        card["group"] = group_of(query.template) if scores["groups"] else None
-        if count := len(card.get("spans", ())):
-            card |= {"hits": hits[:count], "ious": ious[:count]}
-    panels = _score_panels(scores, unfolded=baseline is None)
-    if baseline is not None:
-        panels = _comparison_panels(compare([baseline], [predictions], queries)) + panels
-        for card, (hit, _) in zip(cards, _judged(align(baseline, queries), queries, 0), strict=True):
-            card["baseline_hit1"] = hit
-    figures = {name: f"{scores['overall'][name]:.2f}%" for name in METRIC_NAMES}
-    return {"Questions": f"{len(queries):,}", **figures}, panels
+        card["group"] = group_of(query.template) if with_groups else None
+        if not query.absent:
+            hits, ious = zip(*ranks, strict=True)
+            card |= {"hit1": hits[0], "hit5": any(hits), "iou": ious[0]}
+            if count := len(card.get("spans", ())):
+                card |= {"hits": hits[:count], "ious": ious[:count]}
 
 
 def _judged(aligned: Sequence[Prediction | None], queries: Sequence[Query], rank: int) -> list[tuple[bool, float]]:
     """For each query, whether its span of this rank hits, and the IoU, by the same rules as the metrics."""
     from_rank = [one and replace(one, spans_sec=one.spans_sec[rank:]) for one in aligned]
-    rows = (dict(zip(METRIC_NAMES, row, strict=True)) for row in outcomes(from_rank, queries).tolist())
-    return [(row["R1@0.3"] > 0, round(row["mIoU"] / 100, 3)) for row in rows]
+    rows = outcomes(from_rank, queries, metrics=("R1@0.3", "mIoU")).tolist()
+    return [(recall > 0, round(iou / 100, 3)) for recall, iou in rows]
 
 
 def _outcome(card: _Card, query: Query, is_found: bool) -> str:
@@ -96,18 +91,19 @@ def _outcome(card: _Card, query: Query, is_found: bool) -> str:
         return "absent"
     if not card.get("spans"):
         return "none"
-    if not query.span_sec:
+    if "hit1" not in card:
         return "answered" if is_found else "unfound"
     return "found" if card["hit1"] else "top5" if card["hit5"] else "missed"
 
 
-def _outcome_notes(cards: list[_Card]) -> list[str]:
-    notes = ["A span hits (\N{CHECK MARK}) if its IoU with the answer is above 0.3."]
-    counts = Counter(card["outcome"] for card in cards)
-    if counts["none"]:
-        notes.append(f"Questions without a prediction, which count as misses: {counts['none']:,}.")
-    if counts["absent"]:
-        notes.append(f"Questions labelled as never happening, which are not scored: {counts['absent']:,}.")
+def _scoring_notes(scores: dict[str, Any], cards: list[_Card], queries: Sequence[Query]) -> list[str]:
+    notes = ["A span hits (\N{CHECK MARK}) if its IoU with the answer is above 0.3.", *score_notes(scores)]
+    pairs = list(zip(cards, queries, strict=True))
+    if missing := sum(not card.get("spans") and not query.absent for card, query in pairs):
+        notes.append(f"{missing:,} questions have no prediction and count as misses.")
+    is_repeated = any(len(card.get("other_answers", ())) > len(query.more_spans_sec) for card, query in pairs)
+    if is_repeated and not scores.get("any_answer"):
+        notes.append("Where rows repeat a question, each card shows all their answers and is scored against its own.")
     return notes
 
 
@@ -118,7 +114,7 @@ def _with_units(header: Sequence[str], blocks: Any, in_percent: Container[str]) 
 
 
 def _score_panels(scores: dict[str, Any], *, unfolded: bool) -> list[Panel]:
-    header, blocks = _with_units(*score_table(scores), METRIC_NAMES)
+    header, blocks = _with_units(*score_table(scores), metrics_of(scores))
     panels = [Panel("Scores by group", header, blocks[:1], unfolded=unfolded)] if scores["groups"] else []
     return panels + ([Panel("Scores by template", header, blocks[1:])] if scores["templates"] else [])
 

@@ -117,4 +117,4 @@ def test_text_stays_text(queries, tmp_path):
     )
     assert "<img" not in out.read_text("utf-8")
     assert data_of(out)["questions"][0]["text"] == MARKUP
-    assert "count as misses: 44." in out.read_text("utf-8")
+    assert "44 questions have no prediction" in out.read_text("utf-8")

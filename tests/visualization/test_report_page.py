@@ -84,8 +84,7 @@ def test_outcomes_are_exclusive_and_search_skips_the_inside_of_ids(browser, addr
         browser.choose("#outcome", outcome)
         assert browser.text("#count").endswith(f" of {count}")
     for search, count in {"bed": 1, "the WHO": 1, "bed4f00d": 49, "kitchen": 1, "bed4f00d twice": 2}.items():
-        browser.find("#search").clear()
-        browser.find("#search").send_keys(search)
+        browser.run("$('search').value = arguments[0]; $('search').dispatchEvent(new Event('input'))", search)
         assert browser.text("#count").endswith(f" of {count}")
 
 
