@@ -2,26 +2,30 @@
 
 import logging
 import math
-from collections import defaultdict
+import os
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
-
 from ..errors import InputError, require
+from ..extractors.cache import VideoCache
+from ..extractors.cache_dir import video_cache_dir
 from ..extractors.defaults import DEFAULT_STEP_SEC
-from ..extractors.hands import HandDetector
-from ..extractors.outputs import claim, is_finished, recipe
+from ..extractors.hands import TRACKER_VERSION, HandDetector, require_mediapipe
+from ..extractors.outputs import claim, is_finished, recipe, stored_method
 from ..extractors.ranks import cores, own_share, wait_for_other_ranks
-from ..extractors.scan import check_step, scan_video
-from ..extractors.sources import find_videos, fingerprint
-from ..extractors.workers import Job, run_jobs
-from ..fileio.annotations import find_annotations, has_split, read_annotations
+from ..extractors.scan import check_step
+from ..extractors.sources import clip_name, find_videos, fingerprint
+from ..extractors.texts import store_questions
+from ..extractors.workers import run_jobs
+from ..fileio.annotations import read_annotations
+from ..fileio.data_root import SPLITS, DataRoot
 from ..fileio.features import FeatureStore
 from ..fileio.hands import write_hands
+from ..fileio.origin import Origin
+from ..fileio.overwrite import require_writable
 from ..structures import TimeGrid
 
 if TYPE_CHECKING:
@@ -30,71 +34,70 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Outcomes = Iterator[tuple[Path, str | InputError]]
-_BATCH_TEXTS = 32
 _HAND_WORKER_LIFETIME = 20  # videos; MediaPipe does not give back all of a landmarker's memory
 _ENCODER_WORKER_LIFETIME = 500
 
 
 def extract_hands(
     videos: Iterable[str | Path],
-    data_root: str | Path,
+    data_root: str | Path | DataRoot,
     detector: HandDetector | None = None,
     *,
     step_sec: float = DEFAULT_STEP_SEC,
     workers: int | None = None,
+    cache: bool = True,
 ) -> Outcomes:
-    """Write ``hands/<name>.npz`` for each video. Yields each that it works on, with a summary or the failure."""
-    found = _prepare(videos, step_sec, workers)
-    detector, folder = detector or HandDetector(), Path(data_root, "hands")
-    settings = {"step_sec": step_sec, **detector.settings}
-    job = partial(_hands_job, folder, detector, settings)
-    yield from _run(job, found, folder, settings, workers or cores(), _HAND_WORKER_LIFETIME)
+    """Write ``hands/<name>.npz`` for each video. Yields each that it works on, with a summary or the failure.
+
+    With ``cache``, what ``ask`` or ``index`` has found is not looked for again, and the other way round.
+    """
+    found, folder = _prepare(videos, step_sec, workers), _root(data_root).folder("hands")
+    require_mediapipe()
+    detector = detector or HandDetector()
+    settings = {"step_sec": step_sec, "version": TRACKER_VERSION, **detector.settings}
+    job = _Job(folder, settings, VideoCache(video_cache_dir() if cache else None, None, step_sec), detector)
+    yield from _run(job, found, workers or cores(), _HAND_WORKER_LIFETIME)
 
 
 def extract_video(
     videos: Iterable[str | Path],
-    data_root: str | Path,
+    data_root: str | Path | DataRoot,
     encoder: "FrozenEncoder",
     *,
     step_sec: float = DEFAULT_STEP_SEC,
     workers: int | None = None,
+    cache: bool = True,
+    method: str | None = None,
 ) -> Outcomes:
-    """Write ``video/<name>.npz`` for each video. Yields as ``extract_hands`` does."""
-    found = _prepare(videos, step_sec, workers)
-    store, workers = FeatureStore(Path(data_root, "video")), workers or 1
-    claim(store, encoder.kind, step_sec)
-    settings = {"step_sec": step_sec, "kind": encoder.kind}
-    job = partial(_video_job, store.path, encoder, max(1, cores() // workers), settings)
-    yield from _run(job, found, store.path, settings, workers, _ENCODER_WORKER_LIFETIME)
+    """Write ``video/<name>.npz`` for each video, as ``extract_hands`` does hands.
+
+    ``method`` is by default that of the folder's features, or else the first of ``encoder.methods``.
+    """
+    found, workers = _prepare(videos, step_sec, workers), workers or 1
+    store = FeatureStore(_root(data_root).folder("video"))
+    held = stored_method(store)
+    method = encoder.choose_method(method or (held if held in encoder.methods else None))
+    claim(store, encoder.kind, step_sec, method)
+    shared = VideoCache(video_cache_dir() if cache else None, encoder, step_sec, method)
+    job = _Job(store.path, {"step_sec": step_sec, **encoder.settings(method)}, shared, threads=cores() // workers)
+    yield from _run(job, found, workers, _ENCODER_WORKER_LIFETIME)
 
 
-def extract_text(data_root: str | Path, encoder: "FrozenEncoder") -> int:
+def extract_text(data_root: str | Path | DataRoot, encoder: "FrozenEncoder") -> int:
     """Write ``text/<uid>.npz`` for the questions of every split. Returns how many were new or had changed."""
-    texts = _questions(data_root)
-    store = FeatureStore(Path(data_root, "text"), "text")
-    claim(store, encoder.kind)
-    pending = defaultdict(list)
-    for uid, text in own_share(sorted(texts.items())):
-        if not is_finished(store.path / f"{uid}.npz", recipe(text=text, embedded=text, kind=encoder.kind)):
-            pending[text].append(uid)
-    distinct = sorted(pending, key=len)
-    for start in tqdm(range(0, len(distinct), _BATCH_TEXTS), unit="batch", leave=False, disable=None):
-        batch = distinct[start : start + _BATCH_TEXTS]
-        for text, tokens, vector in zip(batch, encoder.encode_tokens(batch), encoder.embed_texts(batch), strict=True):
-            for uid in pending[text]:
-                store.write(uid, tokens, embedding=vector, recipe=recipe(text=text, embedded=text, kind=encoder.kind))
-    store.write_meta(replace(store.meta, extra=store.meta.extra | {"embeddings": True}))
-    return sum(map(len, pending.values()))
-
-
-def _questions(data_root: str | Path) -> dict[str, str]:
-    splits = [split for split in ("train", "val", "test") if has_split(data_root, split)] or ["train"]
+    root = _root(data_root)
     texts: dict[str, str] = {}
-    for path in (find_annotations(data_root, split) for split in splits):
+    for path in map(root.annotations, list(filter(root.has_split, SPLITS)) or ["train"]):
         for query in read_annotations(path):
             if texts.setdefault(query.uid, query.text) != query.text:
                 raise InputError(f"{path}: the id '{query.uid}' belongs to a different question in another split")
-    return texts
+    if (kind := root.video.meta.kind) not in (None, encoder.kind):
+        logger.info("The frames are of '%s', another encoder: fine for training, but there is no untrained score", kind)
+    return store_questions(FeatureStore(root.folder("text"), "text"), texts, encoder)
+
+
+def _root(data_root: str | Path | DataRoot) -> DataRoot:
+    return data_root if isinstance(data_root, DataRoot) else DataRoot(data_root)
 
 
 def _prepare(videos: Iterable[str | Path], step_sec: float, workers: int | None) -> list[Path]:
@@ -105,54 +108,61 @@ def _prepare(videos: Iterable[str | Path], step_sec: float, workers: int | None)
     return list(own_share(find_videos(videos)))
 
 
-def _run(job: Job, videos: list[Path], folder: Path, settings: dict[str, Any], workers: int, lifetime: int) -> Outcomes:
+@dataclass(frozen=True)
+class _Job:
+    """Writes a video's hands if there is a ``detector``, and else its features."""
+
+    folder: Path
+    settings: dict[str, Any]
+    cache: VideoCache
+    detector: HandDetector | None = None
+    threads: int = 1
+
+    def output(self, video: Path) -> Path:
+        """Under the clip's name, unless a file is there with the accents taken apart."""
+        earlier = (self.folder / f"{name}.npz" for name in (video.stem, unicodedata.normalize("NFD", video.stem)))
+        return next(filter(os.path.exists, earlier), self.folder / f"{clip_name(video)}.npz")
+
+    def recipe(self, video: Path) -> str:
+        return recipe(video=fingerprint(video), **self.settings)
+
+    def __call__(self, video: Path, progress: Callable[[float], object]) -> str:
+        notes = {"recipe": self.recipe(video), **Origin.of(video).notes()}
+        is_cached, output = self.cache.has(video, self.detector), self.output(video)
+        if not (self.detector or is_cached):
+            import torch
+
+            torch.set_num_threads(max(1, min(self.threads, torch.get_num_threads())))
+        scan = self.cache.scan(video, self.detector, progress)
+        if self.detector:
+            assert scan.hands is not None
+            write_hands(output, scan.hands, detector=self.detector.name, **notes)
+            grid = TimeGrid(math.ceil(len(scan.hands.times) / self.detector.per_step), self.settings["step_sec"])
+            steps, frames = scan.hands.steps_seen(grid), scan.hands.detected.any((1, 2))
+            summary = (
+                f"a hand in {steps.mean():.0%} of {steps.size} steps and {frames.mean():.0%} of {frames.size} frames"
+            )
+        else:
+            assert scan.features is not None
+            FeatureStore(self.folder).write(output.stem, scan.features, **notes)
+            summary = f"{len(scan.features)} steps of {scan.features.shape[1]} channels, {scan.duration_sec:.1f} s"
+        return summary + " (from the cache)" * is_cached
+
+
+def _run(job: _Job, videos: list[Path], workers: int, lifetime: int) -> Outcomes:
     pending, finished, stale = [], 0, 0
     for video in videos:
         try:
-            output = folder / f"{video.stem}.npz"
-            if is_finished(output, recipe(video=fingerprint(video), **settings), video):
+            if is_finished(job.output(video), job.recipe(video), video):
                 finished += 1
             else:
                 pending.append(video)
-                stale += output.exists()
+                stale += job.output(video).exists()
         except InputError as error:
             yield video, error
-    changed = f" ({stale} again, because the video or the settings changed)" if stale else ""
-    logger.info("%s: %d to extract%s, %d skipped as finished", folder, len(pending), changed, finished)
+    if pending:
+        require_writable(job.folder, folder=True)
+    changed = f" ({stale} again, because the video, its reading or the settings changed)" if stale else ""
+    logger.info("%s: %d to extract%s, %d skipped as finished", job.folder, len(pending), changed, finished)
     yield from run_jobs(job, pending, workers=workers, lifetime=lifetime)
     wait_for_other_ranks()
-
-
-def _origin(video: Path, settings: dict[str, Any]) -> dict[str, str]:
-    """Taken before decoding, so that a file which is still being copied is done again next time."""
-    return {"source": str(video.resolve()), "recipe": recipe(video=fingerprint(video), **settings)}
-
-
-def _hands_job(
-    folder: Path, detector: HandDetector, settings: dict[str, Any], video: Path, progress: Callable[[float], object]
-) -> str:
-    origin, step_sec = _origin(video, settings), settings["step_sec"]
-    scan = scan_video(video, step_sec, detector=detector, progress=progress)
-    assert scan.hands is not None
-    write_hands(folder / f"{video.stem}.npz", scan.hands, frame_size=scan.frame_size, detector=detector.name, **origin)
-    steps = scan.hands.steps_seen(TimeGrid(math.ceil(len(scan.hands.times) / detector.per_step), step_sec))
-    frames = scan.hands.detected.any((1, 2))
-    return f"a hand in {steps.mean():.0%} of {len(steps)} steps and {frames.mean():.0%} of {frames.size} frames"
-
-
-def _video_job(
-    folder: Path,
-    encoder: "FrozenEncoder",
-    threads: int,
-    settings: dict[str, Any],
-    video: Path,
-    progress: Callable[[float], object],
-) -> str:
-    import torch
-
-    torch.set_num_threads(min(threads, torch.get_num_threads()))
-    origin = _origin(video, settings)
-    scan = scan_video(video, settings["step_sec"], encoder=encoder, progress=progress)
-    assert scan.features is not None
-    FeatureStore(folder).write(video.stem, scan.features, **origin)
-    return f"{len(scan.features)} steps of {scan.features.shape[1]} channels, {scan.duration_sec:.1f} s"

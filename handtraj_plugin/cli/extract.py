@@ -3,12 +3,12 @@
 import argparse
 import logging
 from collections.abc import Iterable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, require
+from ..errors import InputError
 from ..extractors.defaults import DEFAULT_CONFIDENCE, DEFAULT_ENCODER, DEFAULT_PER_STEP, DEFAULT_STEP_SEC
+from .options import add_device_option
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +31,11 @@ def add_parser(commands: Any) -> None:
         parser.add_argument("videos", metavar="VIDEO", nargs="+", help="video files, or folders to search")
         parser.add_argument("--step-sec", type=float, default=DEFAULT_STEP_SEC, help="a step's length (default: 16/30)")
         parser.add_argument("--workers", type=int, help=f"videos at a time (default: {workers})")
+        parser.add_argument("--no-cache", action="store_true", help="neither read nor fill the cache that `ask` uses")
     for parser in (video, text):
         add_encoder_options(parser)
+        add_device_option(parser)
+    add_method_option(video)
     hands.add_argument("--per-step", type=int, default=DEFAULT_PER_STEP, help="frames a step (default: %(default)s)")
     hands.add_argument(
         "--confidence",
@@ -52,35 +55,50 @@ def add_encoder_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoder-type", metavar="CLASS", help="the dotted path of your own FrozenEncoder")
 
 
+def add_method_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--method",
+        choices=("fast", "exact"),
+        help="how frames are encoded (default: as the features or checkpoint at hand, else fast for SigLIP)",
+    )
+
+
 def add_hand_model_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--hand-model", metavar="FILE", help="a MediaPipe .task bundle (default: fetched once)")
 
 
 def run_hands(args: argparse.Namespace) -> None:
-    if not find_spec("mediapipe"):  # said once, not by each worker; the import itself would take half a second
-        require("mediapipe", "video")
     from ..apis.extract import extract_hands
     from ..extractors.hand_model import hand_model
-    from ..extractors.hands import HandDetector
+    from ..extractors.hands import HandDetector, require_mediapipe
 
+    require_mediapipe()  # before the model is fetched
     detector = HandDetector(hand_model(args.hand_model), args.per_step, args.confidence)
-    _print(extract_hands(args.videos, args.data_root, detector, step_sec=args.step_sec, workers=args.workers))
+    _print(extract_hands(args.videos, args.data_root, detector, **_options(args)))
 
 
 def run_video(args: argparse.Namespace) -> None:
     from ..apis.extract import extract_video
-    from ..extractors.encoders import build_encoder
 
-    encoder = build_encoder(args.encoder, args.encoder_type)
-    _print(extract_video(args.videos, args.data_root, encoder, step_sec=args.step_sec, workers=args.workers))
+    method = getattr(args, "method", None)
+    _print(extract_video(args.videos, args.data_root, _encoder(args), method=method, **_options(args)))
 
 
 def run_text(args: argparse.Namespace) -> None:
     from ..apis.extract import extract_text
-    from ..extractors.encoders import build_encoder
 
-    count = extract_text(args.data_root, build_encoder(args.encoder, args.encoder_type))
-    print(f"{count} new or changed questions encoded")
+    print(f"{extract_text(args.data_root, _encoder(args))} new or changed questions encoded")
+
+
+def _options(args: argparse.Namespace) -> dict[str, Any]:
+    return dict(step_sec=args.step_sec, workers=args.workers, cache=not getattr(args, "no_cache", False))
+
+
+def _encoder(args: argparse.Namespace) -> Any:
+    from ..extractors.encoders import build_encoder
+    from ..structures.devices import choose_device
+
+    return build_encoder(args.encoder, args.encoder_type, device=choose_device(getattr(args, "device", None)))
 
 
 def _print(outcomes: Iterable[tuple[Path, str | InputError]]) -> None:

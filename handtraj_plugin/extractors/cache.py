@@ -1,10 +1,12 @@
-"""Encoding a video once: its features and hands are kept, by the file's identity and the settings."""
+"""The one cache of encoded videos, for ``extract``, ``index`` and ``ask``: a file for features and one for hands."""
 
 import hashlib
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tqdm import tqdm
@@ -13,57 +15,90 @@ from ..errors import InputError
 from ..fileio.arrays import Npz, reading
 from ..fileio.atomic import atomic_write
 from ..fileio.features import FeatureMeta
+from ..fileio.origin import READER_VERSION, identity
 from ..structures import HandTrack
 from .encoded_clip import EncodedClip
-from .encoders import FrozenEncoder
-from .hands import HandDetector
+from .hands import TRACKER_VERSION, HandDetector
 from .outputs import recipe
-from .scan import scan_video
-from .sources import fingerprint
+from .scan import Scan, scan_video
+from .sources import clip_name
+
+if TYPE_CHECKING:
+    from .encoders import FrozenEncoder
 
 logger = logging.getLogger(__name__)
 
 Entry = dict[str, Any]  # arrays by name
+Progress = Callable[[float], object]
 
 
 class VideoCache:
-    """Holds the last video in memory, and every video in ``folder`` unless that is None."""
+    """Holds the last video in memory, and every video in ``folder`` unless that is None.
 
-    def __init__(self, folder: Path | None, encoder: FrozenEncoder, step_sec: float) -> None:
+    ``method`` is one of ``encoder.methods``, by default the first. Without an ``encoder`` it serves only hands.
+    """
+
+    def __init__(
+        self, folder: Path | None, encoder: "FrozenEncoder | None", step_sec: float, method: str | None = None
+    ) -> None:
         self._folder, self._encoder, self._step_sec = folder, encoder, step_sec
+        self.method = encoder.choose_method(method) if encoder else "exact"
+        self._settings = encoder.settings(self.method) if encoder else None
         self._held: dict[str, Entry] = {}
 
-    def encode(self, video: Path, detector: HandDetector | None) -> EncodedClip:
-        """Whatever the cache lacks is computed in one pass over the video."""
-        identity = {"video": fingerprint(video), "modified": video.stat().st_mtime_ns, "step_sec": self._step_sec}
-        frames_key = _key(**identity, kind=self._encoder.kind)
-        hands_key = _key(**identity, **detector.settings) if detector else ""
-        frames, hands = self._load(frames_key), self._load(hands_key) if detector else {}
-        if not frames or (detector and not hands):
-            layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-            with tqdm(desc=video.name, total=1, bar_format=layout, leave=False, disable=None) as bar:
-                scan = scan_video(
-                    video,
-                    self._step_sec,
-                    encoder=None if frames else self._encoder,
-                    detector=None if hands else detector,
-                    progress=lambda share: bar.update(share - bar.n),
-                )
-            if scan.features is not None:
-                frames = self._save(frames_key, features=scan.features, duration_sec=scan.duration_sec)
-            if scan.hands is not None:
-                hands = self._save(hands_key, landmarks=scan.hands.landmarks, times=scan.hands.times)
-        self._held = {frames_key: frames, hands_key: hands}
-        meta = FeatureMeta(self._encoder.kind, self._step_sec)
-        track = HandTrack(**hands) if hands else None
-        return EncodedClip(video.stem, frames["features"], meta, track, video, float(frames["duration_sec"]))
+    def has(self, video: Path, detector: HandDetector | None = None) -> bool:
+        """Whether ``encode`` would have nothing to do. It decodes nothing, and loads no model and no features."""
+        return all(self._load(key, only="duration_sec") for key in self._keys(video, detector) if key)
 
-    def _load(self, key: str) -> Entry:
+    def load(self, video: Path, detector: HandDetector | None = None) -> EncodedClip | None:
+        """What is cached, or None where any of it is missing or damaged."""
+        frames, hands = map(self._load, self._keys(video, detector))
+        return self._clip(video, _joined(frames, hands)) if frames and (hands or not detector) else None
+
+    def encode(self, video: Path, detector: HandDetector | None, progress: Progress | None = None) -> EncodedClip:
+        """As ``scan``, with a progress bar unless ``progress`` is given."""
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        name, hidden = video.name.encode(errors="replace").decode(), bool(progress) or None
+        with tqdm(desc=name, total=1, bar_format=layout, leave=False, delay=0.5, disable=hidden) as bar:
+            return self._clip(video, self.scan(video, detector, progress or (lambda share: bar.update(share - bar.n))))
+
+    def scan(self, video: Path, detector: HandDetector | None, progress: Progress) -> Scan:
+        """Whatever the cache lacks is computed in one pass over the video."""
+        frames_key, hands_key = self._keys(video, detector)
+        frames, hands = self._load(frames_key), self._load(hands_key)
+        encoder, detector = None if frames else self._encoder, None if hands else detector
+        if encoder or detector:
+            new = scan_video(
+                video, self._step_sec, encoder=encoder, detector=detector, progress=progress, method=self.method
+            )
+            shape: Entry = {"duration_sec": new.duration_sec, "frame_size": new.frame_size}
+            if new.features is not None:
+                frames = self._save(frames_key, features=new.features, **shape)
+            if new.hands is not None:
+                hands = self._save(hands_key, landmarks=new.hands.landmarks, times=new.hands.times, **shape)
+        self._held = {frames_key: frames, hands_key: hands}
+        return _joined(frames, hands)
+
+    def _clip(self, video: Path, scan: Scan) -> EncodedClip:
+        assert self._encoder is not None and scan.features is not None
+        meta = FeatureMeta(self._encoder.kind, self._step_sec, {"method": self.method})
+        return EncodedClip(clip_name(video), scan.features, meta, scan.hands, video, scan.duration_sec)
+
+    def _keys(self, video: Path, detector: HandDetector | None) -> tuple[str, str]:
+        """Of the features and of the hands: hashes of all that they depend on, and empty for what is not wanted."""
+        common: Entry = {"video": identity(video), "modified": video.stat().st_mtime_ns}
+        common |= {"reader": READER_VERSION, "step_sec": float(self._step_sec)}
+        return (
+            _key(**common, **self._settings) if self._settings else "",
+            _key(**common, **detector.settings, version=TRACKER_VERSION) if detector else "",
+        )
+
+    def _load(self, key: str, only: str | None = None) -> Entry:
         """Empty where the entry is absent or damaged."""
-        if key in self._held or self._folder is None:
+        if not key or key in self._held or self._folder is None:
             return self._held.get(key, {})
         with suppress(InputError), reading(key), Npz(self._folder / f"{key}.npz") as archive:
-            return {name: archive.array(name) for name in archive.names}
+            return {name: archive.array(name) for name in ([only] if only else archive.names)}
         return {}
 
     def _save(self, key: str, **arrays: Any) -> Entry:
@@ -74,6 +109,13 @@ class VideoCache:
             except InputError as error:  # no reason to withhold the answer
                 logger.warning("Not cached: %s", error)
         return arrays
+
+
+def _joined(frames: Entry, hands: Entry) -> Scan:
+    either = frames or hands
+    width, height = map(int, either["frame_size"])
+    scan = Scan(frames.get("features"), None, float(either["duration_sec"]), (width, height))
+    return replace(scan, hands=HandTrack(hands["landmarks"], hands["times"], scan.frame_size)) if hands else scan
 
 
 def _key(**ingredients: Any) -> str:

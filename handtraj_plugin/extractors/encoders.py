@@ -16,8 +16,9 @@ import torch
 
 from ..errors import InputError, require
 from ..registry import ENCODERS
-from ..structures.devices import default_device, fast_bfloat16
+from ..structures.devices import DeviceName, choose_device, fast_bfloat16
 from .defaults import DEFAULT_ENCODER
+from .questions import as_description
 from .ranks import local_rank
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,9 @@ logger = logging.getLogger(__name__)
 
 class FrozenEncoder(ABC):
     """Made from a ``source`` that names its weights. It is pickled for worker processes: load them on first use."""
+
+    version = 1  # raise it when the same frames give other features, so that cached ones are not used
+    device: DeviceName = None  # from ``build_encoder``, for the subclass to use
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -46,11 +50,41 @@ class FrozenEncoder(ABC):
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """``(len(texts), C)`` vectors in the frames' space, for answers without a trained model."""
 
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The ways in which ``encode_frames_by`` makes features, the default first. "exact" is ``encode_frames``."""
+        return ("exact",)
 
-def build_encoder(source: "str | Path | FrozenEncoder | None" = None, type: str | None = None) -> FrozenEncoder:
+    def encode_frames_by(self, method: str, frames: Sequence[np.ndarray]) -> np.ndarray:
+        return self.encode_frames(frames)
+
+    def choose_method(self, method: str | None) -> str:
+        if method not in (None, *self.methods):
+            raise InputError(f"{self.source}: has no method '{method}' for frames, only {' and '.join(self.methods)}")
+        return method or self.methods[0]
+
+    def settings(self, method: str) -> dict[str, Any]:
+        """All that frames' features depend on, beside the frames."""
+        module = type(self).__module__.replace("__mp_main__", "__main__")  # a script's name in a worker
+        name = f"{module}.{type(self).__qualname__}"
+        return {"kind": self.kind, "encoder": name, "version": self.version, "method": method}
+
+    def encode_questions(self, texts: Sequence[str]) -> tuple[list[np.ndarray], np.ndarray | None]:
+        """Each question's tokens, and the embedding of its description unless this encoder has no shared space."""
+        tokens = self.encode_tokens(texts)
+        try:
+            return tokens, self.embed_texts([as_description(text) for text in texts])
+        except NotImplementedError:
+            return tokens, None
+
+
+def build_encoder(
+    source: "str | Path | FrozenEncoder | None" = None, type: str | None = None, *, device: DeviceName = None
+) -> FrozenEncoder:
     """The encoder for a Hugging Face name or a local folder.
 
     ``type`` is a name in ``ENCODERS`` or a class's dotted path; by default, the ``model_type`` in the model's config.
+    ``device`` is by default the accelerator, where there is one. An encoder that is passed in stays as it is.
     """
     if isinstance(source, FrozenEncoder):
         return source
@@ -71,7 +105,10 @@ def build_encoder(source: "str | Path | FrozenEncoder | None" = None, type: str 
         raise InputError(
             f"{source}: its type '{type}' is not a FrozenEncoder or one of {', '.join(ENCODERS.module_dict)}"
         )
-    return encoder_class(source)
+    encoder = encoder_class(source)
+    if device is not None and encoder.device is None:
+        encoder.device = choose_device(device)
+    return encoder
 
 
 class TransformersEncoder(FrozenEncoder):
@@ -123,8 +160,8 @@ class TransformersEncoder(FrozenEncoder):
 
     @cached_property
     def _model(self) -> Any:
-        device = default_device()
-        if device.type == "cuda":
+        device = choose_device(self.device)
+        if device.type == "cuda" and device.index is None:
             device = torch.device("cuda", local_rank() % torch.cuda.device_count())
         with _loading(self.source) as transformers:
             model, info = getattr(transformers, self.model_class).from_pretrained(
@@ -163,6 +200,19 @@ class SiglipEncoder(TransformersEncoder):
     def encode_tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
         states, lengths, _ = self._run_text(texts)
         return [state[[*range(length - 1), -1]] for state, length in zip(states, lengths, strict=True)]
+
+    def encode_questions(self, texts: Sequence[str]) -> tuple[list[np.ndarray], np.ndarray | None]:
+        """A question that is its own description goes through the model once."""
+        if any(
+            getattr(type(self), name) is not getattr(SiglipEncoder, name) for name in ("encode_tokens", "embed_texts")
+        ):
+            return super().encode_questions(texts)
+        descriptions = [as_description(text).lower() for text in texts]
+        distinct = list(dict.fromkeys([*map(str.lower, texts), *descriptions]))
+        states, lengths, embeddings = self._run_text(distinct)
+        rows = [distinct.index(text.lower()) for text in texts]
+        tokens = [states[row, [*range(lengths[row] - 1), -1]] for row in rows]
+        return tokens, embeddings[[distinct.index(text) for text in descriptions]]
 
 
 @ENCODERS.register_module("clip")

@@ -1,10 +1,13 @@
 """Hand skeletons from a clip's frames, with MediaPipe's hand landmarker in video mode."""
 
 import os
+import platform
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,23 @@ from .hand_sides import is_same_hand, swapped_frames
 
 _MAX_PER_STEP = 16
 PALM_CONFIDENCE = 0.3  # low, since a palm is only a proposal, which the landmark model then checks
+TRACKER_VERSION = 1  # raise it when the same frames give other hands, so that cached ones are not used
+
+
+def has_mediapipe() -> bool:
+    """Answered without the import, which takes half a second."""
+    return find_spec("mediapipe") is not None
+
+
+def require_mediapipe() -> None:
+    if has_mediapipe():
+        return
+    if (platform.system(), platform.machine()) in (("Linux", "aarch64"), ("Darwin", "x86_64")):
+        raise InputError(
+            f"finding hands needs MediaPipe, which has no usable release for {platform.system()} on"
+            f" {platform.machine()}. Use a model without hands, or run `handtraj extract hands` on another computer"
+        )
+    require("mediapipe", "video")
 
 
 @dataclass(frozen=True)
@@ -34,7 +54,7 @@ class HandDetector:
         if not 0 < self.confidence < 1:
             raise InputError(f"the confidence must lie between 0 and 1, not {self.confidence}")
 
-    @property
+    @cached_property
     def name(self) -> str:
         return f"mediapipe hand landmarker {model_digest(self.model)}"
 
@@ -46,6 +66,7 @@ class HandDetector:
     @contextmanager
     def tracker(self) -> Iterator["HandTracker"]:
         """A tracker for one clip. A landmarker remembers the hands that it saw last, so none is used twice."""
+        require_mediapipe()
         try:
             tasks = require("mediapipe", "video").tasks
             options = tasks.vision.HandLandmarkerOptions(

@@ -8,6 +8,8 @@ from typing import Any
 from ..errors import InputError
 from ..fileio.arrays import Npz, reading
 from ..fileio.features import FeatureMeta, FeatureStore
+from ..fileio.origin import READER_VERSION, Origin
+from ..fileio.video import open_video
 
 
 def recipe(**ingredients: Any) -> str:
@@ -26,29 +28,56 @@ def is_finished(path: Path, wanted: str, video: Path | None = None) -> bool:
         with reading(path), Npz(path) as archive:
             if "recipe" not in archive.names:
                 raise InputError("was not written by `handtraj extract`")
-            if (made_by := str(archive.array("recipe"))) == wanted:
-                return True
-            is_same_content = json.loads(made_by).get("video") == json.loads(wanted).get("video")
-            if video and not is_same_content and (source := str(archive.array("source"))) != str(video.resolve()):
-                raise InputError(f"is of {source}, another video with the name of {video}")
+            made_by, asked = json.loads(str(archive.array("recipe"))), json.loads(wanted)
+            origin = Origin.read(archive)
+            if (
+                video
+                and origin
+                and origin.fingerprint != asked.get("video")
+                and origin.source not in ("", str(video.resolve()))
+            ):
+                raise InputError(f"is of {origin.source}, another video with the name of {video}")
     except InputError as error:
         raise InputError(f"{error}; move it away to extract this again") from None
-    return False
+    unrecorded = {"method": "exact", "version": 1, "encoder": asked.get("encoder")}  # by the first release
+    if unrecorded | made_by != unrecorded | asked:
+        return False
+    return not (video and origin) or (origin.is_of(video, path) and _is_read_alike(video, origin))
 
 
-def claim(store: FeatureStore, kind: str, step_sec: float | None = None) -> None:
-    """Mark the folder as holding this kind of features, unless it already holds another."""
+def _is_read_alike(video: Path, origin: Origin) -> bool:
+    """Whether today's frames are those that were extracted. The first reader was right about plain videos only."""
+    if origin.reader != 1:
+        return origin.reader == READER_VERSION
+    with open_video(video, 1) as opened:
+        next(opened.seek([0]))
+        return opened.is_plain
+
+
+def stored_method(store: FeatureStore) -> str | None:
+    """How the folder's features were made, or None while it holds none."""
     # Keys first: another rank writes meta.json before its first features.
-    holds_features, meta = store.path.exists() and store.keys(), store.meta
-    if meta.kind == kind and math.isclose(meta.step_sec or 0, step_sec or 0):
+    return str(store.meta.extra.get("method", "exact")) if store.path.exists() and store.keys() else None
+
+
+def claim(store: FeatureStore, kind: str, step_sec: float | None = None, method: str = "exact") -> None:
+    """Mark the folder as holding this kind of features, unless it already holds another."""
+    held, meta = stored_method(store), store.meta
+    is_alike = meta.kind == kind and math.isclose(meta.step_sec or 0, step_sec or 0)
+    if is_alike and meta.extra.get("method", "exact") == method:
         return
-    if holds_features:
+    if held and is_alike:
+        raise InputError(
+            f"{store.path}: holds features made by the {held} method, and {method} ones would not match them."
+            " Leave out --method, use another --data-root, or move that folder away"
+        )
+    if held:
         raise InputError(
             f"{store.path}: holds features of {_describe(meta.kind, meta.step_sec)}, and those of"
             f" {_describe(kind, step_sec)} would not match them. Pass the same --encoder"
             f"{' and --step-sec' if step_sec else ''}, use another --data-root, or move that folder away"
         )
-    store.write_meta(FeatureMeta(kind, step_sec, meta.extra))
+    store.write_meta(FeatureMeta(kind, step_sec, meta.extra | ({"method": method} if step_sec else {})))
 
 
 def _describe(kind: str | None, step_sec: float | None) -> str:

@@ -8,14 +8,24 @@ from typing import TypeVar
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
+_SPECIAL_STEPS = 0xFFFFFFF0  # Slurm numbers its batch and interactive steps from here
 
 
-def _variable(torchrun: str, slurm: str, default: int) -> int:
-    return int(os.environ.get(torchrun) or os.environ.get(slurm) or default)
+def _rank_and_size() -> tuple[int, int]:
+    """A batch script and salloc's shell also get ``SLURM_NTASKS``, but run once: only srun's tasks share the work."""
+    if "RANK" in os.environ:
+        return _number("RANK"), _number("WORLD_SIZE") or 1
+    rank, step = _number("SLURM_PROCID"), os.environ.get("SLURM_STEP_ID", "")
+    is_task = 0 <= int(step) < _SPECIAL_STEPS if step else bool(rank or _number("SLURM_STEP_NUM_TASKS"))
+    return (rank, _number("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS") or 1) if is_task else (0, 1)
+
+
+def _number(*variables: str) -> int:
+    return next((int(value) for name in variables if (value := os.environ.get(name))), 0)
 
 
 def local_rank() -> int:
-    return _variable("LOCAL_RANK", "SLURM_LOCALID", 0)
+    return _number("LOCAL_RANK", "SLURM_LOCALID")
 
 
 def cores() -> int:
@@ -26,7 +36,7 @@ def cores() -> int:
 
 def own_share(items: Sequence[T]) -> Sequence[T]:
     """This rank's items, of a list that is the same on every rank."""
-    rank, size = _variable("RANK", "SLURM_PROCID", 0), _variable("WORLD_SIZE", "SLURM_NTASKS", 1)
+    rank, size = _rank_and_size()
     share = items[rank::size]
     if size > 1:
         logger.info(

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -44,8 +44,9 @@ def scan_video(
     encoder: "FrozenEncoder | None" = None,
     detector: HandDetector | None = None,
     progress: Callable[[float], object] = lambda share: None,
+    method: str = "exact",
 ) -> Scan:
-    """``progress`` is told, once a step, the share of the video that is done."""
+    """``progress`` is told, once a step, the share of the video that is done. ``method`` is one of the encoder's."""
     check_step(step_sec)
     per_step = detector.per_step if detector else 1
     batch: list[np.ndarray] = []
@@ -60,13 +61,13 @@ def scan_video(
                 continue
             if encoder:
                 if len(batch) == _BATCH_FRAMES:
-                    features.append(encoder.encode_frames(batch))
+                    features.append(encoder.encode_frames_by(method, batch))
                     batch = []
                 batch.append(frame)
             progress(time_sec / max(video.declared_sec, time_sec + step_sec))
     return Scan(
-        np.concatenate([*features, encoder.encode_frames(batch)]) if encoder else None,
-        tracker.finish() if tracker else None,
+        np.concatenate([*features, encoder.encode_frames_by(method, batch)]) if encoder else None,
+        replace(tracker.finish(), frame_size=video.frame_size) if tracker else None,
         video.decoded_sec,
         video.frame_size,
     )

@@ -13,22 +13,27 @@ PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
-def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
-    """Open a hidden file beside ``path``, and rename it to ``path`` once the block has ended without an error."""
+def atomic_path(path: str | Path) -> Iterator[Path]:
+    """A hidden name beside ``path``, whose file is renamed to ``path`` once the block has ended without an error."""
     path = Path(path)
     partial = path.with_name(f".{uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
+            yield partial
+            with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+@contextmanager
+def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        yield file
 
 
 def write_text(path: str | Path, text: str) -> None:

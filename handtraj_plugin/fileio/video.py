@@ -1,9 +1,10 @@
-"""Upright RGB frames from video files, chosen by presentation time. A clip's time starts at its first frame."""
+"""Frames from video files, chosen by the time that a player shows."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,12 @@ import numpy as np
 
 from ..errors import InputError, require
 from ..limits import MAX_CLIP_SEC, MAX_CLIP_STEPS
+from .picture import Painter
+from .stream_clock import JUMPING_FORMATS, Clock, open_container, survey
 
 _ROUNDING_SEC = 0.002  # Matroska keeps times in whole milliseconds
 _MISSING_SEC = 0.25  # how far, beyond one frame, a whole file may end before its header says
+_LATE_SEC = 0.25  # time starts at the first frame, unless the sound starts earlier by more than codecs explain
 _REORDERED = 16  # how many packets apart H.264 may store two frames that follow each other
 _SEEK_SEC = 2.0  # a frame nearer than this is reached sooner by decoding on
 
@@ -24,19 +28,45 @@ class Video:
 
     def __init__(self, path: Path, container: Any, max_side: int) -> None:
         self.path = path
-        self._container, self._max_side = container, max_side
+        self._container = container
         self._stream = container.streams.best("video")
         if self._stream is None or self._stream.disposition & self._stream.disposition.attached_pic:
             raise InputError(f"{path}: is cut off, or has no video stream")
         if self._stream.codec_context is None or container.format.name == "tty":  # FFmpeg plays text files
             raise InputError(f"{path}: is cut off, or not a video that FFmpeg can decode")
         self._stream.thread_type = "AUTO"
-        self._origin_sec = float((self._stream.start_time or 0) * self._stream.time_base)
-        self._frame_sec = float(1 / (self._stream.average_rate or self._stream.guessed_rate or 30))
-        self._scaler = require("av.video.reformatter", "video").VideoReformatter()
-        self.declared_sec: float = (container.duration or 0) / 1e6  # 0 where the header does not say
-        self.frame_size = (0, 0)  # upright width and height before scaling, once a frame has been read
+        self._sound = container.streams.best("audio")
+        self.has_sound = self._sound is not None and self._sound.codec_context is not None
+        picture_sec = _seconds(self._stream.start_time, self._stream)
+        has_start = self._sound is not None and self._sound.start_time is not None
+        sound_sec = _seconds(self._sound.start_time, self._sound) if has_start else picture_sec
+        self._is_late = sound_sec < picture_sec - _LATE_SEC
+        self._origin_sec = sound_sec if self._is_late else picture_sec
+        self._clock = Clock(self._stream) if container.format.name in JUMPING_FORMATS else None
+        self._painter = Painter(self._stream, max_side)
+        self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 30)  # frames a second
         self.decoded_sec = 0.0  # the clip's true length, once ``sample`` has ended
+
+    @property
+    def declared_sec(self) -> float:
+        """The length, as far as it is known without decoding; 0 where it is not."""
+        if self._clock:
+            return max(0, survey(self.path).end_sec - self._origin_sec)
+        length_sec = self._picture_end_sec() or (self._container.duration or 0) / 1e6
+        if "mp4" in self._container.format.name:
+            return length_sec + _seconds(self._stream.start_time, self._stream) - self._origin_sec
+        is_end = "matroska" in self._container.format.name and length_sec > self._origin_sec
+        return length_sec - self._origin_sec if is_end else length_sec
+
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        """Upright width and height before scaling, once a frame has been read."""
+        return self._painter.frame_size
+
+    @property
+    def is_plain(self) -> bool:
+        """Once a frame has been read: that it is SDR and at most turned, on one clock that starts with the picture."""
+        return self._painter.is_plain and not self._is_late and not (self._clock and survey(self.path).has_jumps)
 
     def sample(self, step_sec: float, per_step: int = 1) -> Iterator[tuple[float, np.ndarray]]:
         """The frame on screen at each multiple of ``step_sec / per_step``, with the time that it shows."""
@@ -46,7 +76,7 @@ class Video:
             self._check_length(end_sec, step_sec)
             self.decoded_sec, image = end_sec, None
             while (due_sec := count * step_sec / per_step) < end_sec - _ROUNDING_SEC:
-                image = self._upright(frame) if image is None else image
+                image = self._painter(frame) if image is None else image
                 is_new = last_sec + _ROUNDING_SEC < start_sec <= due_sec + _ROUNDING_SEC
                 count, last_sec = count + 1, start_sec if is_new else due_sec
                 yield last_sec, image
@@ -64,19 +94,53 @@ class Video:
                 frame, _, end_sec = following
             if frame is None:
                 raise InputError(f"{self.path}: has no frame at {time_sec:.1f} s")
-            yield self._upright(frame)
+            yield self._painter(frame)
+
+    def play(self, start_sec: float, end_sec: float, interval_sec: float) -> Iterator[np.ndarray]:
+        """The frame on screen at ``start_sec``, and at each interval after it until ``end_sec`` or the video's end."""
+        due_sec = start_sec
+        for frame, _, leaves_sec in self._shown_from(start_sec):
+            image = None
+            while due_sec < leaves_sec - _ROUNDING_SEC:
+                yield (image := self._painter(frame) if image is None else image)
+                if (due_sec := due_sec + interval_sec) >= end_sec - _ROUNDING_SEC:
+                    return
+
+    def sound(self, start_sec: float) -> Iterator[tuple[float, Any]]:
+        """PyAV's audio frames with their times, from some way before ``start_sec``. Damaged ones are left out."""
+        if start_sec > _SEEK_SEC:
+            self._go_to(start_sec - _SEEK_SEC)
+        for packet in self._demux(self._stream, self._sound):
+            if packet.stream.type == "audio":
+                with suppress(require("av", "video").InvalidDataError):
+                    yield from ((one.time - self._origin_sec, one) for one in packet.decode() if one.time is not None)
 
     def _shown_from(self, time_sec: float) -> Iterator[tuple[Any, float, float]]:
-        """Without an index, as in MPEG-TS, a seek lands after the key frame that it needs: so aim ever earlier."""
+        """A seek may land after the key frame that it needs: so aim ever earlier."""
         early_sec = 0.0
         while True:
-            target_sec = max(0, self._origin_sec + time_sec - early_sec)
-            self._container.seek(int(target_sec / self._stream.time_base), stream=self._stream)
-            shown = self._shown(self._container.decode(self._stream))
+            self._go_to(time_sec - early_sec)
+            shown = self._shown(frame for packet in self._demux(self._stream) for frame in packet.decode())
             first = list(islice(shown, 1))
             if early_sec > time_sec or (first and first[0][1] <= time_sec + _ROUNDING_SEC):
                 return chain(first, shown)
             early_sec = 2 * early_sec + _SEEK_SEC
+
+    def _go_to(self, time_sec: float) -> None:
+        target_sec = self._origin_sec + time_sec
+        if self._clock:
+            earlier = (place for place in reversed(survey(self.path).key_frames) if place[0] <= target_sec)
+            _, byte, offset = next(earlier, (0, 0, 0))
+            self._container.seek(byte, unsupported_byte_offset=True)
+            self._clock = Clock(self._stream, offset)
+        else:
+            self._container.seek(int(max(0, target_sec) / self._stream.time_base), stream=self._stream)
+
+    def _demux(self, *streams: Any) -> Iterator[Any]:
+        for packet in self._container.demux(*streams):
+            if self._clock:
+                self._clock.restamp(packet)
+            yield packet
 
     def _check_length(self, length_sec: float, step_sec: float) -> None:
         if length_sec > MAX_CLIP_SEC or length_sec > MAX_CLIP_STEPS * step_sec:
@@ -103,16 +167,30 @@ class Video:
                 yield frame
 
     def _packets(self) -> Iterator[Any]:
-        reached_sec = 0.0  # over all streams, as the header's duration is: sound may outlast the picture
-        for packet in self._container.demux():
+        if self._clock:  # these declare no length, and flag the packet before a join as damaged
+            yield from self._demux(self._stream)
+            return
+        # Sound or telemetry may outlast the picture. Where only the whole file's length is declared, they count too.
+        picture_end_sec, reached_sec = self._picture_end_sec(), 0.0
+        for packet in self._demux(self._stream) if picture_end_sec else self._demux():
             if packet.stream.index == self._stream.index:
                 if packet.is_corrupt:
                     raise InputError(f"{self.path}: is cut off or damaged at {reached_sec:.1f} s")
                 yield packet
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 reached_sec = max(reached_sec, float((stamp + (packet.duration or 0)) * packet.time_base))
-        if reached_sec < self.declared_sec - self._frame_sec - _MISSING_SEC:
-            raise InputError(f"{self.path}: is cut off: it ends at {reached_sec:.1f} s of {self.declared_sec:.1f} s")
+        end_sec = picture_end_sec or (self._container.duration or 0) / 1e6
+        if reached_sec < end_sec - 1 / self.rate - _MISSING_SEC:
+            raise InputError(f"{self.path}: is cut off: it ends at {reached_sec:.1f} s of {end_sec:.1f} s")
+
+    def _picture_end_sec(self) -> float:
+        """What the header says of the picture alone, or 0. In other formats a stream's duration is the file's."""
+        if "mp4" in self._container.format.name:
+            return _seconds(self._stream.duration, self._stream)
+        if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", self._stream.metadata.get("DURATION", "")):  # Matroska
+            hours, minutes, seconds = map(float, tag.groups())
+            return min(3600 * hours + 60 * minutes + seconds, (self._container.duration or 0) / 1e6)
+        return 0
 
     def _shown(self, frames: Iterator[Any]) -> Iterator[tuple[Any, float, float]]:
         """Each frame, with the times at which it comes on screen and leaves it."""
@@ -124,15 +202,11 @@ class Video:
                 yield held, start_sec, frame.time - self._origin_sec
             held, start_sec = frame, frame.time - self._origin_sec
         if held is not None:
-            yield held, start_sec, start_sec + self._frame_sec
+            yield held, start_sec, start_sec + 1 / self.rate
 
-    def _upright(self, frame: Any) -> np.ndarray:
-        size = np.array([frame.width * float(self._stream.sample_aspect_ratio or 1), frame.height])
-        width, height = (max(1, round(side)) for side in size * min(1, self._max_side / size.max()))
-        image = self._scaler.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()
-        turns = round(frame.rotation / 90)  # counter-clockwise
-        self.frame_size = round(size[turns % 2]), round(size[1 - turns % 2])
-        return np.ascontiguousarray(np.rot90(image, turns))
+
+def _seconds(ticks: int | None, stream: Any) -> float:
+    return float((ticks or 0) * stream.time_base)
 
 
 def _with_next_pts(packets: Iterator[Any]) -> Iterator[tuple[Any, int | None]]:
@@ -155,9 +229,7 @@ def open_video(path: str | Path, max_side: int) -> Iterator[Video]:
     if not path.is_file():
         raise InputError(f"{path}: no such video file")
     try:
-        # A playlist can pose as a video and name other hosts.
-        options = {"protocol_whitelist": "file"}
-        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
+        with open_container(path) as container:
             yield Video(path, container, max_side)
     except av.FFmpegError as error:
         cause = "cannot be read" if isinstance(error, PermissionError) else "is cut off, damaged or not a video"

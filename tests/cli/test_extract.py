@@ -16,7 +16,8 @@ pytest_plugins = ["tests.media"]
 
 
 @pytest.fixture
-def extract(handtraj, tmp_path):
+def extract(handtraj, tmp_path, monkeypatch):
+    monkeypatch.setattr("handtraj_plugin.apis.extract.video_cache_dir", lambda: tmp_path / "cache")
     return lambda *args: handtraj("extract", *args, "--data-root", tmp_path / "root")
 
 
@@ -89,6 +90,7 @@ def test_a_missing_extra_is_named(extract, videos, monkeypatch, part, module):
 
 def test_slurm_tasks_split_the_videos(extract, videos, monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "2")
+    monkeypatch.setenv("SLURM_STEP_ID", "0")
     for rank, name in enumerate(["a.mp4", "b.v2.MOV"]):
         monkeypatch.setenv("SLURM_PROCID", str(rank))
         assert [line.split(":")[0] for line in extract("hands", videos)[1].splitlines()] == [name]
@@ -105,7 +107,7 @@ def test_under_torchrun_a_failing_rank_waits_for_the_others(tmp_path, colour_vid
     launch = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
     command = ["handtraj_plugin", "extract", "hands", shutil.copy(video, tmp_path / "a.mp4"), video]
     result = subprocess.run(
-        [sys.executable, "-m", *launch, "-m", *command, "--data-root", tmp_path / "root"],
+        [sys.executable, "-m", *launch, "-m", *command, "--data-root", tmp_path / "root", "--no-cache"],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,
         text=True,
