@@ -10,7 +10,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $$(grep '^torch==' constraints.txt)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[video,tensorboard,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[serve,tensorboard,dev]'
 	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps mmaction2
 	touch $@
 

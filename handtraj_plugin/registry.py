@@ -21,15 +21,15 @@ METRICS = _child(root.METRICS, "evaluation.metric")
 HOOKS = _child(root.HOOKS, "engine")
 OPTIM_WRAPPERS = _child(root.OPTIM_WRAPPERS, "engine")
 OPTIM_WRAPPER_CONSTRUCTORS = _child(root.OPTIM_WRAPPER_CONSTRUCTORS, "engine")
+LOOPS = _child(root.LOOPS, "engine")
+VISBACKENDS = _child(root.VISBACKENDS, "engine")
 
 # Nothing of ours is in these, but mmengine warns about each registry that the default scope lacks.
 EVALUATOR = _child(root.EVALUATOR)
 LOG_PROCESSORS = _child(root.LOG_PROCESSORS)
-LOOPS = _child(root.LOOPS)
 MODEL_WRAPPERS = _child(root.MODEL_WRAPPERS)
 OPTIMIZERS = _child(root.OPTIMIZERS)
 PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS)
-VISBACKENDS = _child(root.VISBACKENDS)
 VISUALIZERS = _child(root.VISUALIZERS)
 
 ENCODERS = Registry("frozen encoder", scope=SCOPE, locations=[f"{SCOPE}.extractors.encoders"])

@@ -8,10 +8,13 @@ from typing import Any
 from ..datasets.generated import generate
 from ..engine.checkpoint_hooks import BEST, LAST
 from ..errors import InputError
-from ..fileio.annotations import find_annotations, read_annotations
+from ..fileio.annotations import read_annotations
+from ..fileio.data_root import DataRoot
 from ..fileio.hands import read_hands
+from ..fileio.overwrite import require_writable
 from ..fileio.predictions import read_predictions
 from ..inference.report import write_report
+from ..structures.devices import DeviceName, choose_device
 from .evaluation import compare_files
 from .testing import test
 from .training import train
@@ -24,23 +27,27 @@ _MARKER = ".handtraj-demo"
 logger = logging.getLogger("handtraj_plugin")
 
 
-def demo(work_dir: str | Path) -> dict[str, Any]:
+def demo(work_dir: str | Path, *, device: DeviceName = None, verbose: bool = False) -> dict[str, Any]:
     """Generate ``data/``, train and test both models, and write ``report.html``. Returns the comparison."""
     folder = Path(work_dir)
     root, predictions = folder / "data", [folder / name / "predictions.json" for name in MODELS]
+    require_writable(folder, folder=True)
+    device = choose_device(device)
     _claim(folder)
     logger.info("Generating clips in %s", root)
     generate(root)
     for name, out in zip(MODELS, predictions, strict=True):
         logger.info("Training small/%s", name)
-        checkpoint = train(f"small/{name}", root, work_dir=out.parent, cfg_options=OPTIONS)
-        test(f"small/{name}", checkpoint, root, out=out)
-    annotations = find_annotations(root, "val")
+        checkpoint = train(
+            f"small/{name}", root, work_dir=out.parent, device=device, verbose=verbose, cfg_options=OPTIONS
+        )
+        test(checkpoint, data_root=root, out=out, device=device, verbose=verbose)
+    annotations = DataRoot(root).annotations("val")
     write_report(
         folder / "report.html",
         read_predictions(predictions[1]),
         read_annotations(annotations),
-        hands=lambda clip_uid: read_hands(root / "hands" / f"{clip_uid}.npz"),
+        hands=lambda clip_uid: read_hands(DataRoot(root).hands_path(clip_uid)),
         baseline=read_predictions(predictions[0]),
         title="Demo: with and without hands",
         note=NOTE,

@@ -1,35 +1,58 @@
 """``handtraj test``."""
 
+import logging
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mmengine.config import Config
+
+from .. import config_names
+from ..engine.checkpoints import read_checkpoint
 from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.launch import prepare_launch
+from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
 from ..errors import InputError
-from ..fileio.overwrite import refuse_overwrite
+from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..structures.devices import DeviceName, choose_device
 from .check import build_dataset, require_usable
 
+logger = logging.getLogger("handtraj_plugin")
+
 
 def test(
-    config: ConfigSource,
-    checkpoint: str | Path,
+    config: ConfigSource | None = None,
+    checkpoint: str | Path | None = None,
     data_root: str | Path | None = None,
     *,
     split: str | None = None,
     out: str | Path | None = None,
+    metrics: Sequence[str] = (),
+    any_answer: bool | None = None,
     work_dir: str | Path | None = None,
     amp: bool = False,
     device: DeviceName = None,
     launcher: str | None = None,
+    verbose: bool = False,
+    progress: bool = True,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any] | None:
-    """The scores, as ``evaluate --json`` gives them, or None without answers. ``out`` gets the predictions."""
+    """The scores, as ``evaluate --json`` gives them, or None without answers. ``out`` gets the predictions.
+
+    A checkpoint that records its model needs no config: ``test("last.pth", data_root="data")``.
+    """
+    config, checkpoint = _tell_apart(config, checkpoint)
+    if out:
+        check_out(Path(out), [checkpoint])
+    if work_dir:
+        require_writable(work_dir, folder=True)
     device = choose_device(device)
+    if config is None:
+        config = recorded_config(checkpoint, read_checkpoint(checkpoint))
+        _forget_other_annotations(config.test_dataloader.dataset, data_root, split)
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     with building(cfg):
         options = cfg.test_dataloader.dataset
@@ -38,30 +61,49 @@ def test(
         options.setdefault("ann_file", own_loader and own_loader.dataset.get("ann_file"))
         dataset = build_dataset(cfg.test_dataloader)
         set_feature_widths(cfg, require_usable(cfg, ["test_dataloader"]))
-    if out:
-        _check_out(Path(out), [checkpoint, dataset.ann_file])
+    if metrics:
+        cfg.test_evaluator.metrics = list(metrics)
+    if any_answer is not None:
+        cfg.test_evaluator.any_answer = any_answer
+    if out := out or cfg.test_evaluator.get("out_file"):
+        refuse_overwrite(out, [checkpoint, dataset.ann_file])
+        require_writable(out, folder=False)
         cfg.test_evaluator.out_file = str(out)
-    elif not dataset.queries[0].span_sec and not cfg.test_evaluator.get("out_file"):
+    elif not dataset.queries[0].is_labelled:
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
     cfg.load_from, cfg.resume = str(checkpoint), False
-    cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks", []) if hook["type"] != "EMAHook"]  # already averaged
+    cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks") or [] if hook["type"] != "EMAHook"]  # already averaged
     cfg.default_hooks.logger.interval = 100
     prepare_launch(cfg, launcher, device)
     with tempfile.TemporaryDirectory() as scratch:
         cfg.work_dir = str(work_dir or scratch)
-        with running(cfg, device) as runner:
+        with running(cfg, device, verbose=verbose, progress=progress) as runner:
             with building(cfg):
                 metric = runner.test_evaluator.metrics[0]
-            runner.logger.info(f"Answering the {len(dataset):,} queries of {dataset.ann_file}")
+            if progress and runner.rank == 0:
+                logger.info("Answering the %s queries of %s", f"{len(dataset):,}", dataset.ann_file)
             runner.test()
     return metric.scores
 
 
-def _check_out(out: Path, inputs: list[str | Path]) -> None:
-    """Refuse now what would fail, or do harm, after the whole test."""
+def _tell_apart(config: ConfigSource | None, checkpoint: str | Path | None) -> tuple[ConfigSource | None, str | Path]:
+    if checkpoint is not None:
+        return config, checkpoint
+    if config is None or isinstance(config, Config) or str(config).endswith(".py") or config in config_names():
+        raise InputError("test needs a checkpoint: give CKPT, or CONFIG CKPT")
+    return None, config
+
+
+def _forget_other_annotations(dataset: Any, data_root: str | Path | None, split: str | None) -> None:
+    """A recorded ``ann_file`` holds one split of one root. Otherwise the root's own split is meant."""
+    name = dataset.pop("ann_file", None)
+    if name and split in (None, dataset.split) and os.path.isfile(Path(data_root or dataset.data_root, name)):
+        dataset.ann_file = name
+
+
+def check_out(out: Path, inputs: Sequence[str | Path]) -> None:
+    """Refuse now a place for predictions that would fail, or do harm, after the whole test."""
     refuse_overwrite(out, inputs)
     if out.exists() and (out.is_dir() or out.suffix.lower() != ".json"):
         raise InputError(f"{out}: exists, and is not a .json file; choose another --out")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"{out}: cannot be written, since {folder} is not a writable folder")
+    require_writable(out, folder=False)

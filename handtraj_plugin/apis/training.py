@@ -10,12 +10,14 @@ from filelock import FileLock, Timeout
 from mmengine.config import Config
 from mmengine.dist import is_main_process
 
-from ..engine.checkpoint_hooks import BEST, LAST
+from ..engine.checkpoint_hooks import LAST, latest_checkpoint
 from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.launch import prepare_launch
 from ..engine.runner import building, running
+from ..engine.start import choose_start
 from ..errors import InputError
-from ..fileio.annotations import has_split
+from ..fileio.data_root import DataRoot
+from ..fileio.overwrite import require_writable
 from ..structures.devices import DeviceName, choose_device
 from .check import require_usable
 
@@ -29,66 +31,59 @@ def train(
     work_dir: str | Path | None = None,
     load_from: str | Path | None = None,
     reset_heads: bool = False,
-    resume: bool = False,
+    resume: bool | str | Path = False,
     amp: bool = False,
     device: DeviceName = None,
     allow_overlap: bool = False,
     launcher: str | None = None,
+    verbose: bool = False,
+    progress: bool = True,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Train, and return the path of the last checkpoint. The default folder is ``work_dirs/<config>``."""
+    """Train, and return the path of the last checkpoint. The default folder is ``work_dirs/<config>``.
+
+    ``resume`` is True for the folder's own run, or a checkpoint. ``progress`` shows a bar and a line an epoch on
+    standard error, and ``verbose`` the whole log in their place.
+    """
     device = choose_device(device)
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     name = Path(cfg.filename or "config")
     folder = Path(work_dir or cfg.get("work_dir") or Path("work_dirs", f"{name.parent.name}_{name.stem}"))
     cfg.work_dir = str(folder)
-    _choose_start(cfg, folder, load_from, reset_heads, resume or cfg.get("resume", False))
+    require_writable(folder, folder=True)
+    choose_start(cfg, folder, load_from, reset_heads, resume)
     with building(cfg):
-        if min(cfg.train_cfg.max_epochs, cfg.train_cfg.get("val_interval", 1)) < 1:
+        cfg.setdefault("env_cfg", {})
+        cfg.env_cfg.setdefault("allow_tf32", True)
+        if any(cfg.train_cfg.get(key) is not None and cfg.train_cfg[key] < 1 for key in ("max_epochs", "val_interval")):
             raise ValueError("max_epochs and val_interval must be at least 1")
-        _drop_unused_parts(cfg)
+        _drop_missing_validation(cfg)
         loaders = ["train_dataloader", *(["val_dataloader"] if cfg.val_dataloader else [])]
         set_feature_widths(cfg, require_usable(cfg, loaders, allow_overlap=allow_overlap))
     prepare_launch(cfg, launcher, device)
-    with running(cfg, device) as runner, _sole_use(folder):
+    with running(cfg, device, verbose=verbose, progress=progress) as runner, _sole_use(folder):
         with building(cfg):
             runner.train_loop, runner.val_loop  # noqa: B018 (built on first use)
             runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+            if isinstance(runner.param_schedulers, list):  # mmengine refuses one that begins after the last epoch
+                runner.param_schedulers = [
+                    one
+                    for one in runner.param_schedulers
+                    if not one.get("by_epoch", True) or one.get("begin", 0) < runner.max_epochs
+                ]
             if runner.param_schedulers and not runner.auto_scale_lr:  # scaling must come first
                 runner.param_schedulers = runner.build_param_scheduler(runner.param_schedulers)
         runner.train()
-    return folder / LAST
+    return latest_checkpoint(folder) or Path(cfg.load_from or folder / LAST)  # a finished run saves nothing more
 
 
-def _choose_start(cfg: Config, folder: Path, load_from: str | Path | None, reset_heads: bool, resume: bool) -> None:
-    start = load_from or (None if cfg.get("resume") else cfg.get("load_from"))  # a resumed run's dump names its own
-    cfg.load_from, cfg.resume = str(start) if start else None, False
-    if reset_heads:
-        if not cfg.load_from:
-            raise InputError("--reset-heads needs --load-from")
-        cfg.default_hooks.load.reset_heads = True
-    if resume and (folder / LAST).exists():
-        cfg.load_from, cfg.resume = str(folder / LAST), True
-    elif (folder / LAST).exists() or (folder / BEST).exists():
-        remedy = "continue it with --resume, or " if (folder / LAST).exists() else ""
-        raise InputError(f"{folder}: already holds a run's checkpoints; {remedy}choose another --work-dir")
-    elif resume:
-        logger.warning("%s has no %s yet: starting from the beginning.", folder, LAST)
-
-
-def _drop_unused_parts(cfg: Config) -> None:
-    """Leave out validation where the data root has no such split, and schedules that begin after the last epoch."""
+def _drop_missing_validation(cfg: Config) -> None:
     dataset = cfg.val_dataloader.dataset if cfg.get("val_dataloader") else None
-    if dataset and not dataset.get("ann_file") and not has_split(dataset.data_root, dataset.split):
+    if dataset and not dataset.get("ann_file") and not DataRoot(dataset.data_root).has_split(dataset.split):
         logger.warning("%s has no %s split: training without validation.", dataset.data_root, dataset.split)
         dataset = None
     if not dataset:
         cfg.val_dataloader = cfg.val_cfg = cfg.val_evaluator = None
-    if isinstance(cfg.get("param_scheduler"), list):
-        epochs = cfg.train_cfg.max_epochs
-        cfg.param_scheduler = [
-            s for s in cfg.param_scheduler if not s.get("by_epoch", True) or s.get("begin", 0) < epochs
-        ]
 
 
 @contextmanager

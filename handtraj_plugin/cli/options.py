@@ -7,24 +7,40 @@ from typing import Any
 def add_config_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
     parser.add_argument("config", metavar="CONFIG", help="a file, or a shipped config such as small/handtraj")
+    add_data_options(parser)
+    return parser
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data-root", metavar="DIR", help="holds annotations/, video/, text/ and hands/")
     parser.add_argument(
         "--cfg-options", nargs="+", action="extend", default=[], metavar="K=V", help="override keys of the config"
     )
-    return parser
 
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:1, mps... (default: the GPU, where there is one)")
 
 
+def add_verbose_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbose", action="store_true", help="print mmengine's whole log, not only the progress")
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_device_option(parser)
-    parser.add_argument("--amp", action="store_true", help="multiply in bfloat16, on a CPU too")
+    parser.add_argument("--amp", action="store_true", help="multiply in bfloat16, or on older GPUs in float16")
+    add_verbose_option(parser)
     parser.add_argument(
         "--launcher", choices=["none", "pytorch", "slurm"], help="default: pytorch under torchrun, else none"
     )
     parser.add_argument("--local-rank", "--local_rank", help=argparse.SUPPRESS)  # torch.distributed.launch passes it
+
+
+def prepare_process() -> None:
+    """What a command that trains or tests may change in its own process, and a library in its caller's may not."""
+    from ..engine.memory import keep_freed_memory
+
+    keep_freed_memory()
 
 
 def cfg_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -4,14 +4,24 @@ import argparse
 import json
 from typing import Any
 
-from .options import add_config_command, add_run_options, cfg_options
+from ..errors import InputError
+from .evaluate import add_any_answer_option
+from .options import add_data_options, add_run_options, cfg_options, prepare_process
 
 
 def add_parser(commands: Any) -> None:
-    parser = add_config_command(commands, "test", "answer a split's queries with a checkpoint, and score the answers")
-    parser.add_argument("checkpoint", metavar="CKPT", help="ours or GroundNLQ's")
+    summary = "answer a split's queries with a checkpoint, and score the answers"
+    usage = "%(prog)s ([CONFIG] CKPT | --untrained) --data-root DIR [options]"
+    parser = commands.add_parser("test", help=summary, description=summary, usage=usage)
+    # Not nargs="?", with which no option could stand between the two.
+    parser.add_argument("config", metavar="CONFIG", help="only for a checkpoint that records no model").required = False
+    parser.add_argument("checkpoint", metavar="CKPT", help="ours or GroundNLQ's").required = False
+    parser.add_argument("--untrained", action="store_true", help="score frames against text, without a checkpoint")
+    add_data_options(parser)
     parser.add_argument("--split", choices=["train", "val", "test"], help="default: val")
     parser.add_argument("--out", metavar="FILE", help="write the predictions in the Ego4D challenge's format")
+    parser.add_argument("--metrics", nargs="+", default=(), metavar="NAME", help="also these, such as R1@0.7 or mAP")
+    add_any_answer_option(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.add_argument("--work-dir", metavar="DIR", help="keep the log here")
     add_run_options(parser)
@@ -19,22 +29,33 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.untrained == bool(args.config):
+        raise InputError("test needs CKPT, CONFIG CKPT or --untrained, and only one of them")
     from mmengine.dist import is_main_process
 
-    from ..apis.testing import test
     from ..evaluation.recall import format_scores
 
-    scores = test(
+    prepare_process()
+    scores = _trained(args)
+    if scores and is_main_process():
+        print(json.dumps(scores, indent=1) if args.json else format_scores(scores))
+
+
+def _trained(args: argparse.Namespace) -> dict[str, Any] | None:
+    from ..apis.testing import test
+
+    return test(
         args.config,
         args.checkpoint,
         args.data_root,
         split=args.split,
         out=args.out,
+        metrics=args.metrics,
+        any_answer=args.any_answer,
         work_dir=args.work_dir,
         amp=args.amp,
         device=args.device,
         launcher=args.launcher,
+        verbose=args.verbose,
         cfg_options=cfg_options(args),
     )
-    if scores and is_main_process():
-        print(json.dumps(scores, indent=1) if args.json else format_scores(scores))

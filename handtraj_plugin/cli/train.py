@@ -3,25 +3,39 @@
 import argparse
 from typing import Any
 
-from .options import add_config_command, add_run_options, cfg_options
+from ..errors import InputError
+from .options import add_config_command, add_run_options, cfg_options, prepare_process
 
 
 def add_parser(commands: Any) -> None:
     parser = add_config_command(commands, "train", "train a model, and print the path of its last checkpoint")
     parser.add_argument("--work-dir", metavar="DIR", help="for checkpoints and logs (default: under work_dirs/)")
     parser.add_argument("--load-from", metavar="CKPT", help="start from these weights, ours or GroundNLQ's")
-    parser.add_argument("--reset-heads", action="store_true", help="with --load-from, start the two heads afresh")
-    parser.add_argument("--resume", action="store_true", help="continue the run in the work folder")
+    parser.add_argument("--reset-heads", action="store_true", help="with --load-from, start the heads afresh")
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const="auto",
+        default=False,
+        metavar="CKPT",
+        help="continue from CKPT; alone or with auto, continue the run in the work folder",
+    )
     parser.add_argument("--allow-overlap", action="store_true", help="accept validation clips that are also trained on")
     add_run_options(parser)
+    next(action for action in parser._actions if action.dest == "config").required = False  # see run
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.config is None:  # in `--resume CONFIG`, the flag took the config for its checkpoint
+        if args.resume in (False, "auto") or args.resume.endswith(".pth"):
+            raise InputError("train needs a CONFIG: a file, or a shipped one such as small/handtraj")
+        args.config, args.resume = args.resume, "auto"
     from mmengine.dist import is_main_process
 
     from ..apis.training import train
 
+    prepare_process()
     checkpoint = train(
         args.config,
         args.data_root,
@@ -33,6 +47,7 @@ def run(args: argparse.Namespace) -> None:
         device=args.device,
         allow_overlap=args.allow_overlap,
         launcher=args.launcher,
+        verbose=args.verbose,
         cfg_options=cfg_options(args),
     )
     if is_main_process():

@@ -1,5 +1,6 @@
 """Hooks that make the Runner's checkpoints plain, whole and checked."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,43 @@ from ..errors import InputError
 from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
 from ..registry import HOOKS
 from .adapt import adapt_runner
-from .checkpoints import FORMAT_VERSION, feature_mismatches, features_of, fit_weights, read_checkpoint, settings_of
-from .record import record_of
+from .checkpoints import (
+    FORMAT_VERSION,
+    feature_mismatches,
+    features_of,
+    fit_weights,
+    read_checkpoint,
+    settings_of,
+    warn_of_method,
+)
+from .record import check_record, record_of
 from .schedule import replay_schedule
 
 LAST, BEST = "last.pth", "best.pth"
+_POINTER = "last_checkpoint"  # mmengine's file that names the latest checkpoint
+
+
+def latest_checkpoint(folder: Path) -> Path | None:
+    """What a run in ``folder`` resumes from. A folder that was moved or copied has its own file preferred."""
+    named = Path(os.fsdecode((folder / _POINTER).read_bytes()).strip() if (folder / _POINTER).is_file() else LAST)
+    return next((path for path in (folder / named.name, folder / LAST, folder / named) if path.is_file()), None)
 
 
 def _model(runner: Runner) -> nn.Module:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+def _make_plain(runner: Runner, checkpoint: dict) -> None:
+    """Add the record, and leave of the message hub, which holds objects, only what mmengine's CheckpointHook needs."""
+    checkpoint["meta"].update(
+        format_version=FORMAT_VERSION, settings=settings_of(_model(runner)), record=record_of(runner.cfg)
+    )
+    kept = {
+        key: float(value) if key.startswith("best_score") else value
+        for key, value in checkpoint["message_hub"]["runtime_info"].items()
+        if key.startswith(("best_score", "best_ckpt", "keep_ckpt_ids"))
+    }
+    checkpoint["message_hub"] = dict(log_scalars={}, runtime_info=kept, resumed_keys=dict.fromkeys(kept, True))
 
 
 @HOOKS.register_module()
@@ -46,7 +75,11 @@ class AtomicCheckpointHook(Hook):
                 leftover.unlink()
         if runner.epoch and self.save_best and runner.val_loop is not None:
             if (folder / BEST).exists():
-                self._best_score = read_checkpoint(folder / BEST)["meta"]["score"]
+                score = read_checkpoint(folder / BEST).get("meta", {}).get("score")
+                if isinstance(score, float):
+                    self._best_score = score
+                else:
+                    runner.logger.warning(f"{folder / BEST}: has no validation score, so the next one replaces it")
             loop = runner.train_loop
             if runner.epoch >= loop.val_begin and (
                 runner.epoch % loop.val_interval == 0 or runner.epoch == loop.max_epochs
@@ -55,6 +88,9 @@ class AtomicCheckpointHook(Hook):
 
     def after_train_epoch(self, runner: Runner) -> None:
         self._save(runner, LAST, epoch=runner.epoch + 1)
+        if is_main_process():
+            with atomic_write(Path(runner.work_dir, _POINTER)) as file:
+                file.write(os.fsencode(Path(runner.work_dir, LAST)))
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         if not (self.save_best and metrics and isinstance(runner._train_loop, BaseLoop)):
@@ -66,9 +102,8 @@ class AtomicCheckpointHook(Hook):
             self._save(runner, BEST, epoch=runner.epoch, score=self._best_score)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        checkpoint["meta"].update(format_version=FORMAT_VERSION, settings=settings_of(_model(runner)))
-        checkpoint["meta"]["record"] = record_of(runner.cfg)
-        checkpoint["message_hub"] = dict(log_scalars={}, runtime_info={}, resumed_keys={})  # it holds objects
+        if "record" not in checkpoint["meta"]:
+            _make_plain(runner, checkpoint)
         if "score" in checkpoint["meta"]:
             checkpoint.pop("ema_state_dict", None)  # the raw weights: the average is in state_dict
 
@@ -95,12 +130,15 @@ class CheckedLoadHook(Hook):
         self.reset_heads = reset_heads
 
     def before_run(self, runner: Runner) -> None:
-        if runner._resume and not runner._load_from and (last := Path(runner.work_dir, LAST)).exists():
+        if runner._resume and not runner._load_from and (last := latest_checkpoint(Path(runner.work_dir))):
             runner._load_from = str(last)
         if runner._load_from:
             checkpoint = read_checkpoint(runner._load_from)  # so the Runner's loader sees only a local, plain file
             if runner._resume or not isinstance(runner._train_loop, BaseLoop):
                 adapt_runner(runner, checkpoint)
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        _make_plain(runner, checkpoint)  # whichever hook saves it
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         loops = (runner._train_loop, runner._test_loop, runner._val_loop)
@@ -113,6 +151,7 @@ class CheckedLoadHook(Hook):
             if not warm_start:
                 raise InputError(f"{path}: {differences}")
             runner.logger.warning(f"{path}: {differences}")
+        warn_of_method(path, features_of(checkpoint), given)
         if runner._resume and not {"meta", "optimizer", "message_hub"} <= checkpoint.keys():
             raise InputError(f"{path}: cannot be resumed, as only {LAST} can; start from it with --load-from")
         try:
@@ -121,5 +160,8 @@ class CheckedLoadHook(Hook):
             )
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        if runner._resume and loop is runner._train_loop:
+        resuming = runner._resume and loop is runner._train_loop
+        if resuming or (not warm_start and is_main_process()):
+            check_record(path, checkpoint, runner.cfg, resuming=resuming)
+        if resuming:
             replay_schedule(runner, checkpoint)

@@ -1,6 +1,7 @@
 """Reading a checkpoint safely, and refusing one that does not fit."""
 
 import json
+import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,9 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..fileio.arrays import read_torch, reading
+from ..limits import MAX_CLIP_SEC
 from .groundnlq_weights import from_groundnlq, is_groundnlq
+from .record import is_plain, is_record
 
 FORMAT_VERSION = 1
 NEW_MODULES = ("stream_encoders.", "neck.")
@@ -23,6 +26,11 @@ _FEATURE_NAMES = dict(
     video_kind="video features from",
     text_kind="text features from",
 )
+_FEATURE_RANGES: dict[str, tuple[Any, Any, Any]] = dict(
+    video_dim=(int, 1, 2**16), text_dim=(int, 1, 2**16), step_sec=(int | float, 1e-3, MAX_CLIP_SEC)
+)
+
+logger = logging.getLogger("handtraj_plugin")
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
@@ -38,7 +46,25 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
             raise InputError("is not a checkpoint: its 'meta' is not a dict")
         if (version := meta.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
             raise InputError(f"has format version {version}; upgrade handtraj_plugin to read it")
+        _check_meta(meta)
+        declared = sum(tensor.numel() for tensor in weights.values())
+        if declared > 2 * Path(path).stat().st_size + 2**20:  # views can repeat one stored number without end
+            raise InputError(f"declares {declared:,} weights, more than it holds")
     return checkpoint
+
+
+def _check_meta(meta: Mapping[str, Any]) -> None:
+    settings, features = meta.get("settings", {}), meta.get("dataset_meta") or {}
+    if not (is_record(meta.get("record", {})) and isinstance(settings, dict) and is_plain(settings)):
+        raise InputError("is damaged: its record of the model is not a small tree of plain data")
+    if not isinstance(features, dict):
+        raise InputError("is damaged: its 'dataset_meta' is not a dict")
+    for key in (*_FEATURE_NAMES, "video_method"):
+        if (value := features.get(key)) is None:
+            continue
+        kind, low, high = _FEATURE_RANGES.get(key, (str, None, None))
+        if not isinstance(value, kind) or (low is not None and not low <= value <= high):
+            raise InputError(f"is damaged: it records an impossible {key}")
 
 
 def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -49,7 +75,9 @@ def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
 def features_of(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
     """What the checkpoint was trained on, as in ``NLQDataset.metainfo``; None where it does not say."""
     stored, weights = checkpoint.get("meta", {}).get("dataset_meta") or {}, weights_of(checkpoint)
-    features = {key: stored.get(key) for key in _FEATURE_NAMES}
+    features = {key: stored.get(key) for key in _FEATURE_NAMES} | {
+        "video_method": stored.get("video_method") or "exact"
+    }
     for part in ("video", "text"):
         if (weight := weights.get(f"backbone.{part}_embed.convs.0.weight")) is not None and weight.ndim == 3:
             features[f"{part}_dim"] = weight.shape[1]
@@ -64,6 +92,12 @@ def feature_mismatches(trained: Mapping[str, Any], given: Mapping[str, Any]) -> 
         if (a := trained.get(key)) is not None and (b := given.get(key)) is not None
         if not (math.isclose(a, b, rel_tol=0.01) if key == "step_sec" else a == b)
     ]
+
+
+def warn_of_method(path: str | Path, trained: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """One encoder's fast and exact features are close, so the other kind is no reason to stop."""
+    if (method := given.get("video_method")) and method != trained["video_method"]:
+        logger.warning("%s: was trained on %s video features, and these are %s.", path, trained["video_method"], method)
 
 
 def settings_of(model: nn.Module) -> dict[str, Any]:
@@ -90,9 +124,10 @@ def fit_weights(
     if not warm_start:
         adapt_model(model, weights)
     own = model.state_dict()
+    heads = _HEADS if any(name.startswith(_HEADS[0]) for name in own) else ("head.",)
     if reset_heads:
-        weights = {name: value for name, value in weights.items() if not name.startswith(_HEADS)}
-    optional = ("head.normaliser", *(NEW_MODULES if warm_start else ()), *(_HEADS if reset_heads else ()))
+        weights = {name: value for name, value in weights.items() if not name.startswith(heads)}
+    optional = ("head.normaliser", *(NEW_MODULES if warm_start else ()), *(heads if reset_heads else ()))
     stored_settings = checkpoint.get("meta", {}).get("settings", {})
     problems = {
         "lacks": [name for name in own if name not in weights and not name.startswith(optional)],

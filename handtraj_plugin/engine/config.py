@@ -13,7 +13,7 @@ from mmengine.runner import Runner
 
 from .. import config_path
 from ..errors import InputError
-from ..structures.devices import default_device, fast_bfloat16
+from ..structures.devices import default_device, half_precision
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 _OPTIONAL_KEYS = (  # what the Runner reads, whether or not a config has it
@@ -34,7 +34,7 @@ def load_config(
     """A file, a shipped config such as ``small/handtraj``, or a copy of a ``Config``.
 
     ``cfg_options`` has dotted keys. What stands under the key ``dataset`` goes to the datasets of all three splits.
-    ``amp`` asks for bfloat16, and gets it where the hardware has it.
+    ``amp`` asks for the 16-bit type that is fast on ``device``, if there is one.
     """
     try:
         if isinstance(config, Config):
@@ -44,7 +44,8 @@ def load_config(
                 config if Path(config).is_file() else config_path(str(config)), format_python_code=False
             )
         if unknown := {key.partition(".")[0] for key in cfg_options or {}} - {*cfg, *_OPTIONAL_KEYS}:
-            raise InputError(f"{config}: has no key '{min(unknown)}'. Its keys: dataset, {', '.join(sorted(cfg))}")
+            name = cfg.filename if isinstance(config, Config) else config
+            raise InputError(f"{name}: has no key '{min(unknown)}'. Its keys: dataset, {', '.join(sorted(cfg))}")
         cfg.merge_from_dict(dict(cfg_options or {}))
         shared = dict(cfg.pop("dataset", {}))
     except InputError:
@@ -60,12 +61,15 @@ def load_config(
     for loader in LOADERS:
         if cfg.get(loader):
             cfg.merge_from_dict({f"{loader}.dataset": copy.deepcopy(shared)})
-    if amp and fast_bfloat16(device or default_device()):
-        cfg.model.amp = True
-    elif amp:
+    if amp and (half := half_precision(device or default_device())):
+        cfg.model.amp = True if half == torch.bfloat16 else "float16"
+    elif amp and not cfg.model.get("amp"):
         logging.getLogger("handtraj_plugin").warning(
             "This hardware has no bfloat16, which would be slower: using float32. model.amp=True forces it."
         )
+    wrapper = cfg.get("optim_wrapper") or {}
+    if cfg.model.get("amp") == "float16" and str(wrapper.get("type")).endswith("AsyncOptimWrapper"):
+        wrapper.setdefault("loss_scale", True)
     return cfg
 
 

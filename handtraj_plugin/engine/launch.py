@@ -21,6 +21,8 @@ def prepare_launch(cfg: Config, launcher: str | None, device: torch.device | Non
     variable, program = _NEEDS[cfg.launcher]
     if variable not in os.environ:
         raise InputError(f"--launcher {cfg.launcher}: start the command with {program}")
+    if device and device.index is not None:
+        raise InputError(f"--device {device}: each process takes its own device; write {device.type}")
     # Buffers are broadcast, as by default, so that every rank's loss normaliser is the one that checkpoints hold.
     cfg.model_wrapper_cfg = {"type": "MMDistributedDataParallel", **(cfg.get("model_wrapper_cfg") or {})}
     cfg.model_wrapper_cfg.setdefault("find_unused_parameters", cfg.get("find_unused_parameters", False))

@@ -9,7 +9,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 def keep_freed_memory() -> None:
     """Have glibc reuse freed tensors' memory, where it would hand it to the kernel and fault it in again.
 
-    This changes the whole process, so training and testing call it and importing does not.
+    This changes the whole process, so only the command line calls it. A program of your own may too.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

@@ -1,7 +1,9 @@
 """The optimizer's parameter groups, and a step that does not wait for the device."""
 
 from collections import defaultdict
+from typing import Any
 
+import torch
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from torch import Tensor, nn
 
@@ -11,9 +13,36 @@ from .checkpoints import NEW_MODULES
 
 @OPTIM_WRAPPERS.register_module()
 class AsyncOptimWrapper(OptimWrapper):
-    """Keeps the clipped gradient's norm as a tensor, where mmengine's wrapper copies it to the host in mid-step."""
+    """Keeps the clipped gradient's norm as a tensor, where mmengine's wrapper copies it to the host in mid-step.
+
+    ``loss_scale`` is for float16, on any device: it scales the loss, and skips a step whose gradients overflow.
+    """
 
     grad_norm: Tensor | None = None
+
+    def __init__(self, *args: Any, loss_scale: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        device = self.optimizer.param_groups[0]["params"][0].device
+        self.loss_scaler = torch.amp.GradScaler(device.type, enabled=loss_scale)
+
+    def backward(self, loss: Tensor, **kwargs: Any) -> None:
+        super().backward(self.loss_scaler.scale(loss), **kwargs)
+
+    def step(self, **kwargs: Any) -> None:
+        if self.clip_grad_kwargs:
+            self.loss_scaler.unscale_(self.optimizer)
+            self._clip_grad()
+        self.loss_scaler.step(self.optimizer, **kwargs)
+        self.loss_scaler.update()
+
+    def state_dict(self) -> dict:
+        scaler = self.loss_scaler.state_dict()
+        return super().state_dict() | ({"loss_scaler": scaler} if scaler else {})
+
+    def load_state_dict(self, state_dict: dict) -> None:
+        if scaler := state_dict.pop("loss_scaler", None):
+            self.loss_scaler.load_state_dict(scaler)
+        super().load_state_dict(state_dict)
 
     def _clip_grad(self) -> None:
         parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]

@@ -1,22 +1,29 @@
-"""mmengine's Runner as the commands use it: logs on standard error, and the user's mistakes as one message."""
+"""mmengine's Runner as the commands use it: a quiet terminal, and the user's mistakes as one message."""
 
 import io
 import logging
+import pkgutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
 import torch
 from mmengine.config import Config
-from mmengine.device import utils as mmengine_device
-from mmengine.runner import Runner
+from mmengine.runner import BaseLoop, Runner
 
 from ..errors import InputError, require
-from .memory import keep_freed_memory
+from .hardware import on_device
+from .out_of_memory import explaining_memory
+from .progress import ProgressHook
 
-_NOISE = ("Exp name", '"FileClient"', '"HardDiskBackend"')  # the last two are mmengine's warnings about its own calls
+_NOISE = (  # mmengine's warnings about its own calls, and about what CheckedLoadHook has compared
+    *("Exp name", '"FileClient"', '"HardDiskBackend"'),
+    "The dataset metainfo from the resumed checkpoint",
+)
+_TRACKERS = dict(MLflowVisBackend="mlflow", WandbVisBackend="wandb")
 
 
 @contextmanager
@@ -31,43 +38,47 @@ def building(cfg: Config) -> Iterator[None]:
 
 
 @contextmanager
-def _on_device(device: torch.device | None) -> Iterator[None]:
-    """The Runner has no option for its device: it asks mmengine, which chose one when it was imported."""
-    before = mmengine_device.DEVICE
-    mmengine_device.DEVICE = device.type if device else before
-    try:
-        with torch.cuda.device(device.index if device and device.type == "cuda" and device.index else -1):
-            yield
-    finally:
-        mmengine_device.DEVICE = before
-
-
-@contextmanager
-def running(cfg: Config, device: torch.device | None = None) -> Iterator[Runner]:
-    with _on_device(device), _running(cfg) as runner:
-        yield runner
-
-
-@contextmanager
-def _running(cfg: Config) -> Iterator[Runner]:
-    """A Runner whose opening account of the machine and the config goes only to the log file."""
+def running(
+    cfg: Config, device: torch.device | None = None, *, verbose: bool = False, progress: bool = True
+) -> Iterator[Runner]:
+    """A Runner that logs to its work folder. Standard error gets warnings and ``progress``, or with ``verbose`` all."""
     cfg.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{uuid4().hex[:6]}")
-    if "TensorboardVisBackend" in str(cfg.get("visualizer")):
-        require("tensorboard", "tensorboard")
-    keep_freed_memory()
-    with building(cfg), redirect_stdout(io.StringIO()):
-        # Without a file name, its dump of the config is named by the time, and cannot replace the user's own file.
-        runner = Runner.from_cfg(Config(cfg.to_dict(), format_python_code=False))
-    for handler in runner.logger.handlers:
-        if type(handler) is logging.StreamHandler:
-            handler.setStream(sys.stderr)
-            handler.addFilter(lambda record: not record.getMessage().startswith(_NOISE))
-    try:
-        with redirect_stdout(sys.stderr):
-            yield runner
-    except InputError as error:  # from a loader's worker, it has a traceback before the message
-        raise InputError(str(error).rpartition(f"{InputError.__name__}: ")[2].strip()) from None
-    finally:
-        runner.visualizer.close()
+    _require_trackers(str(cfg.get("visualizer")))
+    if not hasattr(pkgutil, "find_loader"):  # Python 3.14 removed it, and mmengine 0.10 looks for mmcv with it
+        pkgutil.find_loader = find_spec  # type: ignore[attr-defined, assignment]
+    with ExitStack() as stack:
+        stack.enter_context(on_device(cfg, device))
+        with building(cfg), redirect_stdout(sys.stderr if verbose else io.StringIO()):
+            # Without a file name, its dump of the config is named by the time, and cannot replace the user's own file.
+            runner = Runner.from_cfg(Config(cfg.to_dict(), format_python_code=False))
+        stack.callback(_close, runner)
         for handler in runner.logger.handlers:
-            handler.close()
+            if type(handler) is logging.StreamHandler:
+                handler.setStream(sys.stderr)
+                handler.setLevel(handler.level if verbose else max(handler.level, logging.WARNING))
+                handler.addFilter(lambda record: not record.getMessage().startswith(_NOISE))
+        if progress and not verbose and runner.rank == 0:
+            runner.register_hook(hook := ProgressHook())
+            stack.callback(hook.close)
+        try:
+            with redirect_stdout(sys.stderr), explaining_memory(runner):
+                yield runner
+        except InputError as error:  # from a loader's worker, it has a traceback before the message
+            raise InputError(str(error).rpartition(f"{InputError.__name__}: ")[2].strip()) from None
+
+
+def _require_trackers(visualizer: str) -> None:
+    if "TensorboardVisBackend" in visualizer:
+        require("tensorboard", "tensorboard")
+    for backend, package in _TRACKERS.items():
+        if backend in visualizer and package not in sys.modules and not find_spec(package):
+            raise InputError(f"{backend} needs {package}: pip install {package}")
+
+
+def _close(runner: Runner) -> None:
+    for loop in runner._train_loop, runner._val_loop, runner._test_loop:
+        if isinstance(loop, BaseLoop):
+            loop.dataloader._iterator = None  # which ends persistent workers
+    runner.visualizer.close()
+    for handler in runner.logger.handlers:
+        handler.close()

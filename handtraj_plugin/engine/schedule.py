@@ -22,5 +22,6 @@ def replay_schedule(runner: Runner, checkpoint: dict) -> None:
                 if scheduler.by_epoch == by_epoch:
                     scheduler.step()
     checkpoint.pop("param_schedulers", None)
-    checkpoint["optimizer"] = runner.optim_wrapper.state_dict() | {"state": checkpoint["optimizer"]["state"]}
+    learnt = {key: value for key, value in checkpoint["optimizer"].items() if key in ("state", "loss_scaler")}
+    checkpoint["optimizer"] = runner.optim_wrapper.state_dict() | learnt
     checkpoint["meta"]["iter"] = epochs * per_epoch

@@ -89,3 +89,12 @@ def fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type for ``--amp``: bfloat16, or float16 on an accelerator. A CPU is slower in float16."""
+    if fast_bfloat16(device):
+        return torch.bfloat16
+    if device.type == "mps" and not torch._C._dispatch_has_kernel_for_dispatch_key("aten::_amp_update_scale_", "MPS"):
+        return None  # this torch cannot scale the loss there
+    return None if device.type == "cpu" else torch.float16

@@ -1,0 +1,36 @@
+"""Setting a run up for its device."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from mmengine.config import Config
+from mmengine.device import utils as mmengine_device
+
+from ..structures.devices import default_device
+from .config import LOADERS
+
+
+@contextmanager
+def on_device(cfg: Config, device: torch.device | None = None) -> Iterator[None]:
+    """Have Runners compute on ``device``, and keep it fed. torch's and mmengine's settings are put back afterwards.
+
+    ``env_cfg.allow_tf32`` lets an NVIDIA GPU multiply float32 with ten bits of mantissa.
+    """
+    device = device or default_device()
+    for name in LOADERS:
+        if isinstance(loader := cfg.get(name), dict):
+            loader.setdefault("pin_memory", device.type == "cuda")
+            loader.setdefault("persistent_workers", device.type != "cpu" and loader.get("num_workers", 0) > 0)
+    with ExitStack() as stack:
+
+        def set_for_now(owner: object, name: str, value: object) -> None:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+
+        set_for_now(mmengine_device, "DEVICE", device.type)  # the Runner has no option for it
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(-1 if device.index is None else device.index))
+            if cfg.get("env_cfg", {}).get("allow_tf32"):
+                set_for_now(torch.backends.cuda.matmul, "allow_tf32", True)
+        yield
