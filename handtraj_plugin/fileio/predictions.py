@@ -1,8 +1,9 @@
-"""Prediction files: the Ego4D challenge's format, with optional keys that its evaluator ignores."""
+"""Prediction files: the Ego4D challenge's, with optional keys that its evaluator ignores, and Moment-DETR's."""
 
 import json
 import reprlib
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import Prediction
+from .annotations import moment_detr
 from .arrays import reading
 from .atomic import write_text
-from .tables import finite, member, parse_json, read_text
+from .tables import finite, member, numbered_lines, parse_json, read_text
 
 FORMAT_VERSION = 1
 CHALLENGE = "ego4d_nlq_challenge"
+_GOAL_STEP_CHALLENGE = "ego4d_goalstep_challenge"
 MAX_TIMELINE_VALUES = 256
 _NO_SPAN = [[0.0, 0.0]]  # the official evaluator fails on an empty list; this overlaps nothing
 
@@ -24,21 +27,44 @@ def read_predictions(path: str | Path) -> list[Prediction]:
     """Our files, and other models': a span may be ``[start, end, score]``, and ``challenge`` may be absent."""
     predictions: dict[str, Prediction] = {}
     with reading(path):
-        content = parse_json(read_text(Path(path)))
-        if not isinstance(content, dict) or not isinstance(content.get("results"), list):
-            raise InputError("is not a prediction file: it must be a JSON object with a list of 'results'")
-        if (challenge := content.get("challenge", CHALLENGE)) != CHALLENGE:
-            raise InputError(f"is for the challenge {reprlib.repr(challenge)}, not '{CHALLENGE}'")
-        if (version := content.get("format_version", 1)) != FORMAT_VERSION:
-            raise InputError(f"has format version {reprlib.repr(version)}; upgrade handtraj_plugin to read it")
-        for index, result in enumerate(content["results"]):
+        text = read_text(Path(path))
+        is_moment_detr = '"pred_relevant_windows"' in text and '"predicted_times"' not in text
+        for place, result in _moment_detr_results(text) if is_moment_detr else _challenge_results(text):
             try:
-                prediction = _decode(result)
+                prediction = _decode(_from_moment_detr(result) if is_moment_detr else result)
                 if predictions.setdefault(prediction.uid, prediction) is not prediction:
                     raise InputError(f"is a duplicate: query '{prediction.uid}' already has a prediction")
             except InputError as error:
-                raise InputError(f"results[{index}]: {error}") from None
+                raise InputError(f"{place}: {error}") from None
     return list(predictions.values())
+
+
+def _challenge_results(text: str) -> Iterator[tuple[str, Any]]:
+    content = None if '"qid"' in text[:1000] and '"results"' not in text else parse_json(text)
+    if not isinstance(content, dict) or not isinstance(content.get("results"), list):
+        raise InputError(
+            "is not a prediction file: it must be a JSON object with a list of 'results',"
+            " or lines with 'pred_relevant_windows'"
+        )
+    if (challenge := content.get("challenge", CHALLENGE)) not in (CHALLENGE, _GOAL_STEP_CHALLENGE):
+        raise InputError(f"is for the challenge {reprlib.repr(challenge)}, not '{CHALLENGE}'")
+    if (version := content.get("format_version", 1)) != FORMAT_VERSION:
+        raise InputError(f"has format version {reprlib.repr(version)}; upgrade handtraj_plugin to read it")
+    return ((f"results[{index}]", result) for index, result in enumerate(content["results"]))
+
+
+def _moment_detr_results(text: str) -> Iterator[tuple[str, Any]]:
+    if text.lstrip().startswith("["):
+        yield from ((f"entry {index}", entry) for index, entry in enumerate(parse_json(text)))
+        return
+    for number, line in numbered_lines(text):
+        with reading(f"line {number}"):
+            entry = parse_json(line)
+        yield f"line {number}", entry
+
+
+def _from_moment_detr(entry: Any) -> dict[str, Any]:
+    return moment_detr.ids(entry) | {"predicted_times": member(entry, "pred_relevant_windows", list)}
 
 
 def write_predictions(path: str | Path, predictions: Iterable[Prediction]) -> None:
@@ -105,7 +131,7 @@ def _decode(result: Any) -> Prediction:
         scores = [finite(row[2], "a span's score") for row in rows]
     gates = member(result, "gates", dict) if result.get("gates") else {}
     return Prediction(
-        clip_uid=member(result, "clip_uid", str),
+        clip_uid=unicodedata.normalize("NFC", member(result, "clip_uid", str)),
         annotation_uid=member(result, "annotation_uid", str),
         query_idx=int(index),
         spans_sec=np.array([row[:2] for row in rows], float).reshape(-1, 2),

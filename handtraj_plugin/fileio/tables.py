@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..limits import MAX_TEXT_BYTES
@@ -20,6 +20,12 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5 or 1 234,5
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:[.,]\d+)?)")
+_SPELLED = re.compile(  # 1h2m3.5s, 1 min 5 sec, 1m05, 1'05", 500 ms
+    r"(?:(\d{1,4}) ?(?:h|hrs?|hours?) ?)?(?:(\d{1,5}(?:[.,]\d{1,2})?) ?(?:m|mins?|minutes?|'|\u2032) ?)?"
+    r"(?:([\d.,]+) ?(s|secs?|seconds?|ms|\"|''|\u2033)?)?",
+    re.IGNORECASE,
+)
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"]|[\[{]\s*$)')
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
@@ -40,6 +46,15 @@ def parse_json(text: str) -> Any:
         raise InputError(f"is not valid JSON, or is cut off: {error.msg} ({line}column {error.colno})") from None
     except (RecursionError, ValueError):
         raise InputError("is JSON with too deep a nesting or too long a number") from None
+
+
+def looks_like_json(text: str) -> bool:
+    return _JSON_START.match(text) is not None
+
+
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank."""
+    return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
 
 def member(entry: Any, key: str, kind: type) -> Any:
@@ -68,6 +83,34 @@ def _ungrouped(cell: str) -> str:
     return cell.replace(match[1], "") if (match := _GROUPED.fullmatch(cell)) else cell
 
 
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    headings: list[str]  # in lower case with underscores
+
+
+def find_header(text: str, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> Header | None:
+    for delimiter in ",;\t|":
+        for line, cells in islice(_records(text, delimiter, strict=False), _HEADER_WITHIN_ROWS):
+            headings = [_plain(cell) for cell in cells]
+            if all(set(columns[name]) & set(headings) for name in required):
+                return Header(line, delimiter, headings)
+    return None
+
+
+def _records(text: str, delimiter: str, *, strict: bool, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
+    lines = islice(io.StringIO(text), first_line - 1, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = first_line
+    try:
+        for cells in reader:
+            yield line, [cell.strip() for cell in cells]
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        if strict:
+            raise InputError(f"line {line}: a quote is unclosed or misplaced, or a cell too long ({error})") from None
+
+
 class Table:
     """The rows under the first line that names the ``required`` columns, whichever separator that line uses.
 
@@ -79,21 +122,17 @@ class Table:
         self, text: str, columns: Mapping[str, Sequence[str]], *, required: Sequence[str], numeric: Sequence[str]
     ) -> None:
         self._numeric = numeric
-        for self._delimiter in ",;\t|":
-            start = islice(self._records(text, strict=False), _HEADER_WITHIN_ROWS)
-            for header_line, cells in start:
-                self.headings = [_plain(cell) for cell in cells]
-                if all(set(columns[name]) & set(self.headings) for name in required):
-                    self.columns = self._locate(columns, header_line)
-                    body = self._records(text, strict=True, first_line=header_line)
-                    self.rows = [(line, row) for line, row in body if any(row) and row != cells]
-                    return
-        raise InputError(f"has no header row with the columns {', '.join(columns[name][0] for name in required)}")
+        if not (header := find_header(text, columns, required)):
+            raise InputError(f"has no header row with the columns {', '.join(columns[name][0] for name in required)}")
+        self.delimiter, self.headings = header.delimiter, header.headings
+        self.columns = self._locate(columns, header.line)
+        (_, titles), *body = _records(text, self.delimiter, strict=True, first_line=header.line)
+        self.rows = [(line, row) for line, row in body if any(row) and row != titles]
 
     def cells(self, row: list[str]) -> dict[str, str]:
         """One of ``rows`` by column name; what it lacks is empty."""
         if any(row[len(self.headings) :]):
-            raise InputError(f"has more cells than the header; put quotes around a cell that holds {self._delimiter!r}")
+            raise InputError(f"has more cells than the header; put quotes around a cell that holds {self.delimiter!r}")
         return {name: row[index] if index < len(row) else "" for name, index in self.columns.items()}
 
     def number(self, cell: str, name: str) -> float:
@@ -106,11 +145,17 @@ class Table:
         return value
 
     def seconds(self, cell: str, name: str) -> float:
-        """A number of seconds, ``minutes:seconds`` or ``hours:minutes:seconds``."""
+        """Seconds, ``minutes:seconds``, ``hours:minutes:seconds``, or a time with units such as ``1m5s``."""
         if ":" not in cell:
-            return self.number(cell, name)
+            spelled = _SPELLED.fullmatch(cell)
+            if not spelled or not (spelled[2] or spelled[4] or (spelled[1] and not spelled[3])):  # 1h30 is unclear
+                return self.number(cell, name)
+            hours, minutes, seconds = (self.number(part, name) for part in spelled.groups("0")[:3])
+            return round(hours * 3600 + minutes * 60 + seconds / (1000 if cell.lower().endswith("ms") else 1), 9)
         if not (match := _CLOCK.fullmatch(cell)):
-            raise InputError(f"{name} must be seconds or a time such as 1:05 or 00:01:05.5, not {reprlib.repr(cell)}")
+            raise InputError(
+                f"{name} must be seconds or a time such as 1:05, 00:01:05.5 or 1m5s, not {reprlib.repr(cell)}"
+            )
         hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))
         return round(hours * 3600 + minutes * 60 + seconds, 9)
 
@@ -120,7 +165,7 @@ class Table:
         indices = [self.columns[name] for name in self._numeric if name in self.columns]
         cells = (_ungrouped(row[index]) for _, row in self.rows for index in indices if index < len(row))
         marks = {mark for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell) for mark in ".," if mark in cell}
-        return marks or set(".," if self._delimiter == ";" else ".")
+        return marks or set(".," if self.delimiter == ";" else ".")
 
     def _locate(self, columns: Mapping[str, Sequence[str]], line: int) -> dict[str, int]:
         found = {}
@@ -130,17 +175,3 @@ class Table:
                     raise InputError(f"line {line}: two columns are called '{heading}'")
                 found[name] = self.headings.index(heading)
         return found
-
-    def _records(self, text: str, *, strict: bool, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
-        lines = islice(io.StringIO(text), first_line - 1, None)
-        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=strict)
-        line = first_line
-        try:
-            for cells in reader:
-                yield line, [cell.strip() for cell in cells]
-                line = first_line + reader.line_num
-        except csv.Error as error:
-            if strict:
-                raise InputError(
-                    f"line {line}: a quote is unclosed or misplaced, or a cell too long ({error})"
-                ) from None

@@ -1,5 +1,6 @@
 """A question about a clip, and a model's answer to it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,12 @@ class QueryId:
         return f"{self.annotation_uid}_{self.query_idx}"
 
 
+def split_uid(uid: str) -> tuple[str, int] | None:
+    """The ``annotation_uid`` and ``query_idx`` that give ``uid``, if any do."""
+    annotation_uid, joined, index = uid.rpartition("_")
+    return (annotation_uid, int(index)) if joined and re.fullmatch(r"0|[1-9][0-9]{0,17}", index) else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Query(QueryId):
     """One annotation. Times are clip seconds; what the file does not say is None."""
@@ -33,7 +40,7 @@ class Query(QueryId):
     video_start_sec: float = 0.0  # where the clip begins in its video
     more_spans_sec: tuple[tuple[float, float], ...] = ()  # further answers that the same entry lists
     absent: bool = False  # labelled as never happening in this clip, so ``span_sec`` is None
-    benchmark: str | None = None  # whose rules score it; None for Ego4D's
+    benchmark: str | None = None  # whose rules score it; None for Ego4D NLQ and one's own labels
 
     @property
     def is_labelled(self) -> bool:

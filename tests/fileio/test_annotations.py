@@ -101,10 +101,9 @@ def test_csv_ids_follow_the_question_and_not_the_row(read):
     [
         (CLEAN.encode("utf-16"), ".csv", "save it as UTF-8"),
         (CLEAN.encode("cp1252"), ".csv", "save it as UTF-8"),
-        (CLEAN, ".xlsx", "must be a .json"),
         ("a,b\n1,2", ".csv", "no header row"),
         (HEADER, ".csv", "no queries"),
-        ("video,query,start (ms),end (ms)\na,Q,1,2", ".csv", "no column 'start'.*start_ms"),
+        ("video,query,start frame,end frame\na,Q,1,2", ".csv", "no column 'start'.*start_frame.*frame rate"),
         ("video,query,start,start,end\na,Q,1,2,3", ".csv", "line 1: two columns"),
         (HEADER + "a,Where, then,1,2", ".csv", "line 2: has more cells"),
         (HEADER + 'a,"Where,1,2\nb,Who,3,4', ".csv", "line 2: a quote"),

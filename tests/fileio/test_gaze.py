@@ -49,3 +49,17 @@ def test_any_recording_reads_back(read, rows):
 def test_bad_files(read, content, message):
     with pytest.raises(InputError, match=rf"gaze\.csv: .*{message}"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (HEADER + "0,120000,1,0.5,0.5", "milliseconds"),
+        ("gaze_timestamp,world_index,confidence,norm_pos_x,norm_pos_y\n5012.3,0,1,0.5,0.5", "Pupil Core.*Subtract"),
+        ("section id,timestamp [ns],gaze x [px],gaze y [px]\ns,1700000000000000000,800,600", "Neon.*divide by 1e9"),
+    ],
+)
+def test_other_clocks_get_told_what_is_needed(read, content, message):
+    with pytest.raises(InputError, match=rf"gaze\.csv: .*{message}.*"):
+        read(content)

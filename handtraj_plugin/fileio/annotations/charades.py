@@ -1,0 +1,44 @@
+"""Charades-STA's text: lines of ``video start end##sentence``."""
+
+import re
+import reprlib
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from ...errors import InputError
+from ...structures import Query
+from ..tables import numbered_lines
+from .durations import durations_beside
+from .entries import Entries
+
+_LINE = re.compile(r"\s*(\S+)\s+(-?\d{1,9}(?:\.\d*)?)\s+(-?\d{1,9}(?:\.\d*)?)\s*##(.*)")
+
+
+def matches(first_lines: list[str]) -> bool:
+    return any(_LINE.fullmatch(line) and "," not in line.split()[0] for line in first_lines)
+
+
+def entries(text: str, path: Path) -> Entries:
+    durations = durations_beside(path, r"charades\.json|charades_v1_(train|test)\.csv")
+    counts: Counter[str] = Counter()
+    for number, line in numbered_lines(text):
+        yield f"line {number}", partial(_query, line, durations, counts)
+
+
+def _query(line: str, durations: dict[str, float], counts: Counter[str]) -> Query | None:
+    if not (match := _LINE.fullmatch(line)):
+        raise InputError(f"must be 'video start end##sentence', not {reprlib.repr(line)}")
+    video, start, end, text = match.groups()
+    counts[video] += 1
+    if not text.strip():
+        return None
+    return Query(
+        clip_uid=video,
+        annotation_uid=video,
+        query_idx=counts[video] - 1,
+        text=text.strip(),
+        span_sec=(float(start), float(end)),
+        duration_sec=durations.get(video),
+        benchmark="charades-sta",
+    )

@@ -1,0 +1,46 @@
+"""Ego4D NLQ's official JSON."""
+
+from functools import partial
+from typing import Any
+
+from ...errors import InputError
+from ...structures import Query
+from ..tables import member
+from .entries import Entries, interval, question, template
+
+
+def matches(content: dict[str, Any]) -> bool:
+    return "videos" in content
+
+
+def entries(content: dict[str, Any]) -> Entries:
+    place = "is not an Ego4D NLQ annotation file"
+    try:
+        for number, video in enumerate(member(content, "videos", list)):
+            place = f"videos[{number}]"
+            for clip in member(video, "clips", list):
+                place = f"clip {member(clip, 'clip_uid', str)}"
+                for annotation in member(clip, "annotations", list):
+                    uid = member(annotation, "annotation_uid", str)
+                    for index, entry in enumerate(member(annotation, "language_queries", list)):
+                        yield f"{place}, query {uid}_{index}", partial(_query, video, clip, uid, index, entry)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _query(video: dict[str, Any], clip: dict[str, Any], uid: str, index: int, entry: Any) -> Query | None:
+    if (text := question(entry, "query")) is None:
+        return None
+    in_video = interval(clip, "video_start_sec", "video_end_sec")
+    extent = in_video or interval(clip, "clip_start_sec", "clip_end_sec")  # the same duration as in GroundNLQ's JSONL
+    return Query(
+        clip_uid=clip["clip_uid"],
+        annotation_uid=uid,
+        query_idx=index,
+        text=text,
+        span_sec=interval(entry, "clip_start_sec", "clip_end_sec"),
+        duration_sec=extent[1] - extent[0] if extent else None,
+        template=template(question(entry, "template") or ""),
+        video_uid=question(video, "video_uid"),
+        video_start_sec=in_video[0] if in_video else 0.0,
+    )

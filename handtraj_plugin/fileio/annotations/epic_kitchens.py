@@ -1,0 +1,54 @@
+"""EPIC-KITCHENS' CSV of narrated actions."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from ...errors import InputError
+from ...structures import Query
+from ...structures.query import split_uid
+from ..tables import Table
+from .durations import durations_beside
+from .entries import Entries
+
+_COLUMNS = {
+    "id": ("narration_id", "uid"),  # EPIC-KITCHENS-55 has the second
+    "video": ("video_id",),
+    "start": ("start_timestamp",),
+    "end": ("stop_timestamp",),
+    "narration": ("narration",),
+}
+
+
+def matches(first_lines: list[str]) -> bool:
+    return any(
+        "stop_timestamp" in words and words & {"narration_id", "uid"} and not words & {"query", "question"}
+        for words in (set(re.findall(r"\w+", line.lower())) for line in first_lines)
+    )
+
+
+def entries(text: str, path: Path) -> Entries:
+    table = Table(text, _COLUMNS, required=("id", "video", "start", "end"), numeric=("start", "end"))
+    if "narration" not in table.columns:
+        raise InputError(
+            "has no narrations to ask about: EPIC-KITCHENS publishes only the times of its test splits."
+            " Use EPIC_100_validation.csv"
+        )
+    durations = durations_beside(path, r"epic_(100_|55_)?video_info\.csv")
+    for line, row in table.rows:
+        yield f"line {line}", partial(_query, table, row, durations)
+
+
+def _query(table: Table, row: list[str], durations: dict[str, float]) -> Query | None:
+    if not (cells := table.cells(row))["narration"]:
+        return None
+    annotation_uid, index = split_uid(cells["id"]) or (cells["id"], 0)
+    return Query(
+        clip_uid=cells["video"],
+        annotation_uid=annotation_uid,
+        query_idx=index,
+        text=cells["narration"],
+        span_sec=(table.seconds(cells["start"], "start_timestamp"), table.seconds(cells["end"], "stop_timestamp")),
+        duration_sec=durations.get(cells["video"]),
+        benchmark="epic-kitchens",
+    )

@@ -1,0 +1,39 @@
+"""GroundNLQ's JSONL, in which OSGNet also publishes Goal-Step and TACoS."""
+
+import reprlib
+from typing import Any
+
+from ...errors import InputError
+from ...structures import Query
+from ...structures.query import split_uid
+from ..tables import member
+from .entries import optional_number, span
+
+_BENCHMARKS = {"goal_step": "goal-step", "tacos": "tacos"}  # by query_type
+
+
+def matches(entry: dict[str, Any]) -> bool:
+    return "query_id" in entry or ("video_id" in entry and "qid" not in entry)
+
+
+def query(entry: Any) -> Query | None:
+    if not (ids := split_uid(member(entry, "query_id", str))):
+        raise InputError(f"query_id must end in '_' and a number, as in 'kitchen_0', not {entry['query_id']!r}")
+    if not (text := member(entry, "narration_query" if "narration_query" in entry else "query", str)).strip():
+        return None
+    match entry.get("timestamps"):
+        case None | []:
+            span_sec = None
+        case [[_, _] as pair]:
+            span_sec = span(pair)
+        case other:
+            raise InputError(f"timestamps must be [[start, end]], not {reprlib.repr(other)}")
+    return Query(
+        clip_uid=member(entry, "video_id", str),
+        annotation_uid=ids[0],
+        query_idx=ids[1],
+        text=text,
+        span_sec=span_sec,
+        duration_sec=optional_number(entry, "duration"),
+        benchmark=_BENCHMARKS.get(str(entry.get("query_type"))),
+    )
