@@ -22,7 +22,7 @@ demo: install
 	$(BIN)/handtraj demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 $(TESTS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 test-versions: test-oldest test-newest
 

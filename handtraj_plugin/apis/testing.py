@@ -11,11 +11,12 @@ from mmengine.config import Config
 
 from .. import config_names
 from ..engine.checkpoints import read_checkpoint
-from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.config import LOADERS, ConfigSource, load_config, set_feature_widths
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
 from ..errors import InputError
+from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..structures.devices import DeviceName, choose_device
 from .check import build_dataset, require_usable
@@ -56,7 +57,7 @@ def test(
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     with building(cfg):
         options = cfg.test_dataloader.dataset
-        options.split = split or options.split
+        options.split = split or _default_split(cfg)
         own_loader = cfg.get(f"{options.split}_dataloader")
         options.setdefault("ann_file", own_loader and own_loader.dataset.get("ann_file"))
         dataset = build_dataset(cfg.test_dataloader)
@@ -92,6 +93,18 @@ def _tell_apart(config: ConfigSource | None, checkpoint: str | Path | None) -> t
     if config is None or isinstance(config, Config) or str(config).endswith(".py") or config in config_names():
         raise InputError("test needs a checkpoint: give CKPT, or CONFIG CKPT")
     return None, config
+
+
+def _default_split(cfg: Config) -> str:
+    dataset = cfg.test_dataloader.dataset
+    root, named = (
+        DataRoot(dataset.data_root),
+        any(cfg[name].dataset.get("ann_file") for name in LOADERS[1:] if cfg.get(name)),
+    )
+    if dataset.split == "val" and not named and not root.has_split("val") and root.has_split("test"):
+        logger.warning("%s has no val split: testing its test split.", dataset.data_root)
+        return "test"
+    return dataset.split
 
 
 def _forget_other_annotations(dataset: Any, data_root: str | Path | None, split: str | None) -> None:

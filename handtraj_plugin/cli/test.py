@@ -18,7 +18,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("checkpoint", metavar="CKPT", help="ours or GroundNLQ's").required = False
     parser.add_argument("--untrained", action="store_true", help="score frames against text, without a checkpoint")
     add_data_options(parser)
-    parser.add_argument("--split", choices=["train", "val", "test"], help="default: val")
+    parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, or test where there is none")
     parser.add_argument("--out", metavar="FILE", help="write the predictions in the Ego4D challenge's format")
     parser.add_argument("--metrics", nargs="+", default=(), metavar="NAME", help="also these, such as R1@0.7 or mAP")
     add_any_answer_option(parser)

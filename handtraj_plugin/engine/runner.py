@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import torch
@@ -61,10 +62,28 @@ def running(
             runner.register_hook(hook := ProgressHook())
             stack.callback(hook.close)
         try:
-            with redirect_stdout(sys.stderr), explaining_memory(runner):
+            with redirect_stdout(_Printed()), explaining_memory(runner):
                 yield runner
         except InputError as error:  # from a loader's worker, it has a traceback before the message
             raise InputError(str(error).rpartition(f"{InputError.__name__}: ")[2].strip()) from None
+
+
+class _Printed:
+    """Standard error, without the line that mmengine prints, past its logger, as it opens a checkpoint."""
+
+    _dropping = False
+
+    def write(self, text: str) -> int:
+        if not (self._dropping or text.startswith("Loads checkpoint by")):
+            return sys.stderr.write(text)
+        self._dropping = not text.endswith("\n")
+        return len(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
 
 
 def _require_trackers(visualizer: str) -> None:
