@@ -1,6 +1,7 @@
 """``handtraj check``, and the quick checks that come before training and testing."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,18 @@ from typing import Any
 from mmengine.config import Config
 
 from ..datasets import NLQDataset
-from ..datasets.inspection import Findings, find_missing, inspect_answers, inspect_files, length_problem
+from ..datasets.findings import Budget, Findings
+from ..datasets.inspection import find_missing, inspect_answers, inspect_files
+from ..datasets.stream_inspection import inspect_own_parts, try_own_streams
 from ..engine.config import ConfigSource, load_config
 from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.annotations import read_annotations
-from ..fileio.data_root import DataRoot
+from ..fileio.data_root import PARTS, SPLITS, DataRoot
 from ..registry import DATASETS, build
 
 _FAULTS_SHOWN = 10
+_QUICK_BYTES = 2**30  # of each part and split; values beyond it are checked as the run reads them
 
 logger = logging.getLogger("handtraj_plugin")
 
@@ -33,7 +37,7 @@ def check(
     datasets: dict[str, NLQDataset] = {}
     widths: dict[str, int] = {}
     with building(cfg):
-        for split in ("train", "val", "test"):
+        for split in SPLITS:
             if not (loader := cfg.get(f"{split}_dataloader")):
                 continue
             root, named = (
@@ -47,25 +51,35 @@ def check(
             with findings.catching():
                 path = root.annotations(stored_split, named)
                 queries = read_annotations(path, findings.faults.append)
-                datasets[split] = dataset = build_dataset(loader, split=stored_split, queries=queries)
-                find_missing(dataset, findings)
-                inspect_answers(dataset, findings)
-                inspect_files(dataset, findings, widths)
-                _try_other_streams(cfg, dataset, findings)
+                if queries:
+                    datasets[split] = build_dataset(loader, split=stored_split, queries=queries)
+                    _inspect(cfg, datasets[split], findings, widths)
         if not datasets and not findings.faults:
             DataRoot(cfg.train_dataloader.dataset.data_root).annotations("train")
     if "train" in datasets and "val" in datasets:
         findings.faults += _overlap(datasets["train"], datasets["val"])
-    findings.faults = sorted(set(findings.faults))
+    findings.faults = sorted({*findings.faults, *findings.stale})
     return findings
 
 
-def _try_other_streams(cfg: Config, dataset: NLQDataset, findings: Findings) -> None:
-    """Only a stream's own transform knows its files, so run the pipeline on each clip."""
-    if set(cfg.model.get("stream_encoders") or ()) - {"hands"} and not findings.faults:
-        for indices in dataset.by_clip(range(len(dataset))).values():
-            with findings.catching():
-                dataset[indices[0]]
+def _inspect(
+    cfg: Config,
+    dataset: NLQDataset,
+    findings: Findings,
+    widths: dict[str, int],
+    *,
+    max_bytes: float = math.inf,
+    only_scored: bool = False,
+) -> None:
+    known = len(findings.faults)
+    find_missing(dataset, findings)
+    inspect_files(dataset, findings, widths, max_bytes=max_bytes)
+    streams = [name for name, encoder in (cfg.model.get("stream_encoders") or {}).items() if encoder]
+    if (own := [name for name in streams if name not in PARTS]) and len(findings.faults) == known:
+        try_own_streams(dataset, own, findings, Budget(max_bytes))
+    if len(findings.faults) == known:
+        inspect_own_parts(dataset, findings)
+    inspect_answers(dataset, findings, only_scored=only_scored)
 
 
 def _overlap(train: NLQDataset, val: NLQDataset) -> list[str]:
@@ -74,25 +88,25 @@ def _overlap(train: NLQDataset, val: NLQDataset) -> list[str]:
 
 
 def require_usable(cfg: Config, loaders: Sequence[str], *, allow_overlap: bool = False) -> dict[str, Any]:
-    """Raise if files are missing or the splits overlap. Returns the first loader's ``metainfo``."""
+    """Raise for what ``check`` calls faults; only warn of stale files. Returns the first loader's ``metainfo``."""
     datasets, findings = [build_dataset(cfg[loader]) for loader in loaders], Findings()
+    widths: dict[str, int] = {}
     for loader, dataset in zip(loaders, datasets, strict=True):
-        find_missing(dataset, findings)
-        if loader == "test_dataloader":
-            continue
-        inspect_answers(dataset, findings)
-        if not dataset.queries[0].is_labelled:
+        is_test = loader == "test_dataloader"
+        _inspect(cfg, dataset, findings, widths, max_bytes=_QUICK_BYTES, only_scored=is_test)
+        if not is_test and not dataset.queries[0].is_labelled:
             findings.faults.append(f"{dataset.ann_file}: has no answers, which training and validation need")
     if len(datasets) > 1 and not allow_overlap and (overlap := _overlap(*datasets)):
         findings.faults.insert(0, f"{overlap[0]} ({len(overlap)} such clips); --allow-overlap trains all the same")
     if faults := list(dict.fromkeys(findings.faults)):
         more = [f"and {len(faults) - _FAULTS_SHOWN} more: `handtraj check` lists all"] * (len(faults) > _FAULTS_SHOWN)
-        raise InputError("\n".join(faults[:_FAULTS_SHOWN] + more))
-    for note in findings.notes[:_FAULTS_SHOWN]:
+        raise InputError("\n".join(faults[:_FAULTS_SHOWN] + more + sorted(findings.remedies)))
+    of_answers = tuple(str(dataset.ann_file) for dataset in datasets)
+    notes = sorted(dict.fromkeys(findings.stale + findings.notes), key=lambda note: not note.startswith(of_answers))
+    for note in notes[:_FAULTS_SHOWN]:
         logger.warning(note)
+    if len(notes) > _FAULTS_SHOWN:
+        logger.warning("and %d more: `handtraj check` lists all", len(notes) - _FAULTS_SHOWN)
     for dataset in datasets:
-        first = dataset.queries[0]
-        if problem := length_problem(dataset, [first], len(dataset.video.read(first.clip_uid))):
-            logger.warning("%s. Run `handtraj check`.", problem)
         dataset[0]  # a sample shows most faults of the pipeline
     return datasets[0].metainfo

@@ -15,5 +15,7 @@ def run(args: argparse.Namespace) -> int:
 
     findings = check(args.config, args.data_root, cfg_options=cfg_options(args))
     lines = [f"fault: {fault}" for fault in findings.faults] + [f"note: {note}" for note in findings.notes]
-    print(*lines, *findings.summaries, f"Faults: {len(findings.faults) or 'none'}", sep="\n")
+    print(
+        *lines, *sorted(findings.remedies), *findings.summaries, f"Faults: {len(findings.faults) or 'none'}", sep="\n"
+    )
     return 1 if findings.faults else 0

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 
 import numpy as np
+from torch.utils.data import get_worker_info
 
 
 class ArrayMemory:
@@ -17,7 +18,7 @@ class ArrayMemory:
 
     def get(self, key: Hashable, read: Callable[[], np.ndarray]) -> np.ndarray:
         if key not in self._arrays:
-            if (array := read()).nbytes > self._free_bytes:
+            if (array := read()).nbytes > self._free_bytes or get_worker_info():  # a worker lasts one epoch
                 return array
             self._arrays[key] = array
             self._free_bytes -= array.nbytes

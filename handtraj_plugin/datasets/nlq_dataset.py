@@ -1,9 +1,10 @@
 """Queries with their features, from a data root."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from mmengine.dataset import Compose
@@ -11,12 +12,15 @@ from torch.utils.data import Dataset
 
 from ..errors import InputError
 from ..fileio.annotations import read_annotations
-from ..fileio.data_root import DataRoot
+from ..fileio.data_root import PARTS, DataRoot
 from ..fileio.features import FeatureStore
 from ..registry import DATASETS, TRANSFORMS, build
 from ..structures import Query, TimeGrid, all_answers
 from .memory import ArrayMemory
 from .sampler import SeededBatch
+from .transforms import ObjectFeatures
+
+_T = TypeVar("_T")
 
 
 def build_pipeline(transforms: Sequence[Any]) -> Compose:
@@ -37,7 +41,9 @@ def clip_results(
     ``embeddings (B, C)`` are the queries in the frames' own space, where there is one. ``answers_sec`` is the queries'
     part of a whole split's ``all_answers``.
     """
-    results = dict(queries=list(queries), video=video, texts=list(texts), grid=TimeGrid(len(video), step_sec))
+    video, *texts = (np.asarray(x, np.float32) if isinstance(x, list | tuple) else x for x in (video, *texts))
+    results = dict(queries=list(queries), video=video, texts=texts, grid=TimeGrid(len(video), step_sec))
+    results["stored_step_sec"] = step_sec  # the grid's changes with time augmentation
     if embeddings is not None:
         results["embeddings"] = embeddings
     if all(query.is_labelled for query in queries):
@@ -51,14 +57,18 @@ def clip_results(
 class NLQDataset(Dataset):
     """An index is a query. The queries of a batch that share a clip are loaded and transformed together.
 
-    ``ann_file`` and the folders of ``data_prefix`` are relative to ``data_root`` unless absolute; a part that is not
-    listed is the folder of its own name. ``step_sec`` applies where the video features have no ``meta.json`` that gives
-    it. With ``shuffle_hands``, a control, each clip gets another clip's hands. ``clips`` keeps only those clips.
-    Up to ``memory_mb`` of features stay in memory once read, in each process.
+    ``data_prefix`` is ``DataRoot``'s; a key of your own needs a transform of your own. ``ann_file`` is relative to
+    ``data_root`` unless absolute. ``step_sec`` applies to video features whose step is not given otherwise. With
+    ``shuffle_hands``, a control, each clip gets another clip's hands. ``clips`` keeps only those clips.
 
-    The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``hands_path``, and ``<part>_dir`` for each part in
-    ``data_prefix``; ``embeddings`` where frames and text share a space; and where there are labels, ``spans_sec``, NaN
-    for what never happens, and each question's ``other_spans_sec``.
+    With ``skip_flawed``, answers that nothing can find are no fault. Training leaves them out, as ``skipped``; in
+    ``test_mode``, by default any split but ``train``, they stay, to be scored as misses. ``allow_misfit`` accepts
+    features and streams whose times don't fit their clip's. Up to ``memory_mb`` of features stay in the main process's
+    memory once read; with ``unpack``, large compressed ones are kept unpacked in the cache folder.
+
+    The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``stored_step_sec``, ``hands_path``, ``hands_format``
+    and ``<part>_dir`` for each part; ``embeddings`` where frames and text share a space; and where there are labels,
+    ``spans_sec``, NaN for what never happens, and each question's ``other_spans_sec``.
     """
 
     def __init__(
@@ -67,29 +77,43 @@ class NLQDataset(Dataset):
         data_root: str,
         split: str,
         ann_file: str | None = None,
-        data_prefix: Mapping[str, str] | None = None,
+        data_prefix: Mapping[str, Any] | None = None,
         step_sec: float = 16 / 30,
         pipeline: Sequence[Any] = (),
         shuffle_hands: bool = False,
         queries: Sequence[Query] | None = None,
         clips: Sequence[str] | None = None,
+        skip_flawed: bool = False,
+        test_mode: bool | None = None,
+        allow_misfit: bool = False,
         memory_mb: float = 512,
+        unpack: bool = True,
     ) -> None:
         if not (isinstance(step_sec, int | float) and 0 < step_sec < np.inf):
             raise ValueError(f"step_sec must be a positive number such as 0.5333, not {step_sec!r}")
-        self.root = DataRoot(data_root, data_prefix)
-        self.folders = {part: self.root.folder(part) for part in ("video", "text", "hands", *(data_prefix or ()))}
+        self.root = DataRoot(data_root, data_prefix, unpack=unpack)
+        self.folders = {part: self.root.folder(part) for part in (*PARTS, *(data_prefix or ()))}
+        self.pipeline = build_pipeline(pipeline)
+        is_ours = all(type(one).__module__.startswith(str(__package__)) for one in (self, *self.pipeline.transforms))
+        if is_ours and (unknown := set(self.folders) - set(PARTS)):
+            raise InputError(self.unknown_part(min(unknown)))
+        self.video, self.text, self.joined = self.root.video, self.root.text, self.root.joined_video(step_sec)
+        self.step_sec, self.skip_flawed, self.allow_misfit = self.joined.step_sec, skip_flawed, allow_misfit
         self.ann_file = self.root.annotations(split, ann_file)
         self.queries = list(read_annotations(self.ann_file) if queries is None else queries)
         donors = sorted({query.clip_uid for query in self.queries})  # before ``clips``, which may leave only one
         if clips is not None:
             wanted = set(clips)
             self.queries = [query for query in self.queries if query.clip_uid in wanted]
+        self.skipped: list[Query] = []
+        if skip_flawed and not (split != "train" if test_mode is None else test_mode):
+            self.skipped = [query for query in self.queries if self.flaw(query) or self.starts_past_features(query)]
+            skipped = {query.uid for query in self.skipped}
+            self.queries = [query for query in self.queries if query.uid not in skipped]
+            if not self.queries:
+                raise InputError(f"{self.ann_file}: every answer is flawed; are its times seconds within each clip?")
         self._answers = all_answers(self.queries)
-        self.video, self.text = self.root.video, self.root.text
         self._memory = ArrayMemory(int(memory_mb * 2**20))
-        self.step_sec = self.video.meta.step_sec or step_sec
-        self.pipeline = build_pipeline(pipeline)
         if shuffle_hands and len(donors) < 2:
             raise InputError(f"{self.ann_file}: shuffle_hands needs two clips or more")
         ring = list(np.random.default_rng(0).permutation(donors))
@@ -98,19 +122,48 @@ class NLQDataset(Dataset):
     @cached_property
     def metainfo(self) -> dict[str, Any]:
         """The kind of features, which checkpoints record. The widths are those of the first query's."""
-        return dict(
-            video_dim=self.video.read(self.queries[0].clip_uid).shape[1],
-            text_dim=self.text.read(self.queries[0].uid).shape[1],
+        first, objects = self.queries[0], self.transform_of(ObjectFeatures)
+        features = dict(
+            video_dim=sum(source.store.shape(source.key(first))[1] for source in self.joined.sources),
+            text_dim=self.text.shape(first.uid)[1],
             step_sec=self.step_sec,
-            video_kind=self.video.meta.kind,
+            video_kind=self.joined.meta.kind,
             text_kind=self.text.meta.kind,
+            video_method=self.video.meta.extra.get("method", "exact"),
         )
+        if objects:
+            features["objects_dim"] = objects.read(self.folders["objects"], first.clip_uid).vectors.shape[1]
+        return features
 
-    @property
+    @cached_property
     def shares_space(self) -> bool:
         """Whether one encoder made frames and text, and stored each question's embedding."""
-        kind = self.video.meta.kind
+        kind = self.joined.meta.kind
         return kind is not None and kind == self.text.meta.kind and bool(self.text.meta.extra.get("embeddings"))
+
+    def transform_of(self, kind: type[_T]) -> _T | None:
+        return next((step for step in self.pipeline.transforms if isinstance(step, kind)), None)
+
+    @staticmethod
+    def unknown_part(part: str) -> str:
+        return (
+            f"data_prefix.{part}: no transform reads such a part. The parts: {', '.join(PARTS)}. To join several"
+            " kinds of features, list them: dataset.data_prefix.video=[one,other]"
+        )
+
+    def flaw(self, query: Query) -> str | None:
+        """Why nothing can find the answer, as far as the annotations tell. Rounding within a step is no flaw."""
+        is_own = not (query.benchmark or query.duration_sec) and self.ann_file.suffix.lower() not in (".json", ".jsonl")
+        if is_own and query.span_sec and query.span_sec[0] == query.span_sec[1]:  # published files have such answers
+            return "is empty: it ends where it starts"
+        return query.flaw(self.step_sec)
+
+    def starts_past_features(self, query: Query) -> bool:
+        """For annotations that give no duration. Features that cannot be read are reported elsewhere."""
+        with suppress(InputError):
+            if query.span_sec and not query.duration_sec:
+                return query.span_sec[0] > (self.joined.steps(query) + 1) * self.step_sec
+        return False
 
     def by_clip(self, indices: Sequence[int]) -> dict[str, list[int]]:
         groups: dict[str, list[int]] = {}
@@ -131,28 +184,28 @@ class NLQDataset(Dataset):
         """The pipeline's results, one for each clip among ``indices``."""
         if isinstance(indices, SeededBatch):
             np.random.seed(indices.seed)  # transforms draw from numpy's global state, as is the rule in mm projects
-        return [self._load(clip_uid, group) for clip_uid, group in self.by_clip(indices).items()]
+        return [self.pipeline(self.inputs(group)) for group in self.by_clip(indices).values()]
 
-    def _load(self, clip_uid: str, indices: list[int]) -> dict:
+    def inputs(self, indices: Sequence[int]) -> dict:
+        """What the pipeline gets for some queries of one clip."""
         queries = [self.queries[index] for index in indices]
-        texts = [self._read(self.text, query.uid) for query in queries]
+        clip_uid = queries[0].clip_uid
         results = clip_results(
             queries,
-            self._read(self.video, clip_uid),
-            texts,
+            self._read(self.video, clip_uid, partial(self.joined.read, queries[0])),
+            [self._read(self.text, query.uid, partial(self.text.read, query.uid)) for query in queries],
             self.step_sec,
             embeddings=np.stack([self._embedding(query.uid) for query in queries]) if self.shares_space else None,
             answers_sec=[self._answers[index] for index in indices],
         )
         results |= {f"{part}_dir": folder for part, folder in self.folders.items()}
-        return self.pipeline(results | dict(hands_path=self.hands_path(clip_uid)))
+        return results | dict(hands_path=self.hands_path(clip_uid), hands_format=self.root.hands_format)
 
     def _embedding(self, uid: str) -> np.ndarray:
         return self._memory.get(("embedding", uid), partial(self.text.embedding, uid))
 
-    def _read(self, store: FeatureStore, key: str) -> np.ndarray:
-        array = self._memory.get((store.part, key), partial(store.read, key))
-        width = self.metainfo[f"{store.part}_dim"]
+    def _read(self, store: FeatureStore, key: str, read: Callable[[], np.ndarray]) -> np.ndarray:
+        array, width = self._memory.get((store.part, key), read), self.metainfo[f"{store.part}_dim"]
         if array.shape[1] != width:
             raise InputError(f"{store.where(key)}: is {array.shape[1]} wide, where other features are {width}")
         return array

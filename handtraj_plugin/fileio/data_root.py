@@ -1,56 +1,141 @@
 """The one place that knows where a data root keeps its parts."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
+from glob import escape
+from os import PathLike
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from ..errors import InputError
+from ..structures import HandTrack
 from .features import FeatureStore
+from .hands import DECLARATIONS, read_hands
+from .video_sources import JoinedVideo, VideoSource
 
 SPLITS = ("train", "val", "test")
+PARTS = ("annotations", "video", "text", "hands", "gaze", "objects")
+_OPTIONS = {"video": ("step_sec", "offset_sec"), "hands": DECLARATIONS}
+# Ego4D's JSON comes first, since only it has the templates.
+_SPLIT_FILES = ("nlq_{}.json", "ego4d_nlq_{}_v2.jsonl", "{}.csv", "{}.xlsx")
+_OTHER_FILES = (
+    "{}.tsv",
+    "{}.json",
+    "{}.jsonl",
+    "goalstep_{}.json",
+    "ego4d_goal_step_{}_v2.jsonl",
+    "charades_sta_{}.txt",
+)
+_LAST_RESORTS = {
+    "train": ("EPIC_100_train.csv",),
+    "val": ("goalstep_valid.json", "EPIC_100_validation.csv", "val_1.json"),
+    "test": ("val_2.json",),  # ActivityNet Captions is tested on its second validation file
+}
+_MOMENT_DETR = ("release.jsonl", "tvr_format.jsonl")
+
+
+def stream_file(folder: Path, name: str) -> Path:
+    """``folder / name``, with its accents composed or not as they are on the disk: macOS writes them decomposed."""
+    paths = [folder / form for form in dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name)))]
+    return next((path for path in paths if len(paths) > 1 and path.exists()), paths[0])
 
 
 class DataRoot:
     """A folder of annotations, features and streams.
 
-    A part is the folder of its own name, unless ``data_prefix`` names another, relative to the root or absolute.
+    A part is the folder of its own name, unless ``data_prefix`` names another, relative to the root or absolute. In
+    place of a path it can give a dict of ``path`` and options: a video source's ``step_sec`` and ``offset_sec``, or
+    what ``read_hands`` takes as declared. ``video`` can be a list of sources. ``unpack`` is ``FeatureStore``'s.
     """
 
-    def __init__(self, path: str | Path, data_prefix: Mapping[str, Any] | None = None) -> None:
-        self.path, self.data_prefix = Path(path), dict(data_prefix or {})
+    def __init__(self, path: str | Path, data_prefix: Mapping[str, Any] | None = None, *, unpack: bool = False) -> None:
+        self.path, self.data_prefix, self.unpack = Path(path), dict(data_prefix or {}), unpack
+        self._entries = {part: _entries(part, value) for part, value in self.data_prefix.items()}
 
     def folder(self, part: str) -> Path:
-        return self.path / Path(self.data_prefix.get(part, part)).expanduser()
+        """The part's folder; of several video sources, the first."""
+        return self._folder(self._part(part)[0])
 
     @cached_property
     def video(self) -> FeatureStore:
-        return FeatureStore(self.folder("video"))
+        """The first source as it is stored. A model's input is ``joined_video``."""
+        return FeatureStore(self.folder("video"), unpack=self.unpack)
 
     @cached_property
     def text(self) -> FeatureStore:
         return FeatureStore(self.folder("text"), "text")
 
+    def joined_video(self, step_sec: float) -> JoinedVideo:
+        """A source's step and offset come from ``data_prefix``, or its ``meta.json``; the step lastly from here."""
+        sources: list[VideoSource] = []
+        for entry in self._part("video"):
+            store = FeatureStore(self._folder(entry), unpack=self.unpack) if sources else self.video
+            step = entry.get("step_sec", store.meta.step_sec or step_sec)
+            offset = entry.get("offset_sec", store.meta.extra.get("offset_sec"))
+            if not (isinstance(step, int | float) and 0 < step < math.inf):
+                raise InputError(f"{store.path}: step_sec must be a positive number such as 0.5333, not {step!r}")
+            if not (offset is None or (isinstance(offset, int | float) and math.isfinite(offset))):
+                raise InputError(f"{store.path}: offset_sec must be a number such as 0.5333, not {offset!r}")
+            sources.append(VideoSource(store, step, offset))
+        return JoinedVideo(sources)
+
     def hands_path(self, clip_uid: str) -> Path:
-        return self.folder("hands") / f"{clip_uid}.npz"
+        return stream_file(self.folder("hands"), f"{clip_uid}.npz")
+
+    @property
+    def hands_format(self) -> dict[str, Any]:
+        """What ``data_prefix`` declares about the hands files."""
+        return {key: value for key, value in self._part("hands")[0].items() if key != "path"}
+
+    def read_hands(self, clip_uid: str) -> HandTrack:
+        return read_hands(self.hands_path(clip_uid), self.hands_format)
+
+    def stream_inputs(self, clip_uid: str) -> dict[str, Any]:
+        """What tells a pipeline's transforms where the clip's streams are."""
+        folders = {f"{part}_dir": self.folder(part) for part in (*PARTS, *self.data_prefix)}
+        return folders | dict(hands_path=self.hands_path(clip_uid), hands_format=self.hands_format)
 
     def has_split(self, split: str) -> bool:
-        return any(path.is_file() for path in self._candidates(split))
+        return self._find(split) is not None
 
     def annotations(self, split: str, ann_file: str | Path | None = None) -> Path:
         """The annotation file of a split, or the one that ``ann_file`` names, relative to the root or absolute."""
-        if ann_file:
-            return self.path / Path(ann_file).expanduser()
-        if found := next((path for path in self._candidates(split) if path.is_file()), None):
+        if found := self.path / Path(ann_file).expanduser() if ann_file else self._find(split):
             return found
-        names = ", ".join(dict.fromkeys(path.name for path in self._candidates(split)))
-        raise InputError(f"{self.folder('annotations')}: has no {split} split; looked for {names}")
+        names = ", ".join(name.format(split) for name in _SPLIT_FILES)
+        raise InputError(
+            f"{self.folder('annotations')}: has no {split} split; looked for {names}, and benchmarks' published names"
+        )
 
-    def _candidates(self, split: str) -> list[Path]:
-        """Ego4D's JSON comes first, since only it has the templates. Labels without any split are for training."""
+    def _find(self, split: str) -> Path | None:
+        """Labels without any split are for training."""
         folder = self.folder("annotations")
-        official = [f"nlq_{split}.json", *(["nlq_test_unannotated.json"] if split == "test" else [])]
-        paths = [folder / name for name in (*official, f"ego4d_nlq_{split}_v2.jsonl", f"{split}.csv", f"{split}.xlsx")]
+        paths = [folder / name.format(split) for name in (*_SPLIT_FILES, *_OTHER_FILES)]
+        if split == "test":
+            paths.insert(1, folder / "nlq_test_unannotated.json")
+        paths += [folder / name for name in _LAST_RESORTS.get(split, ())]
+        paths += [path for ending in _MOMENT_DETR for path in sorted(folder.glob(f"[!.]*_{escape(split)}_{ending}"))]
         if split == "train" and not self.has_split("val") and not self.has_split("test"):
             paths += [place / name for name in ("labels.csv", "labels.xlsx") for place in (folder, self.path)]
-        return paths
+        return next((path for path in paths if path.is_file()), None)
+
+    def _part(self, part: str) -> list[dict[str, Any]]:
+        return self._entries.get(part, [dict(path=part)])
+
+    def _folder(self, entry: Mapping[str, Any]) -> Path:
+        return self.path / Path(entry["path"]).expanduser()
+
+
+def _entries(part: str, value: Any) -> list[dict[str, Any]]:
+    values = value if part == "video" and isinstance(value, list | tuple) and value else [value]
+    entries = [{"path": part, **one} if isinstance(one, Mapping) else {"path": one} for one in values]
+    for entry in entries:
+        if unknown := set(entry) - {"path", *(known := _OPTIONS.get(part, ()))}:
+            raise InputError(
+                f"data_prefix.{part}: has no key '{min(unknown)}'. Its keys: {', '.join(('path', *known))}"
+            )
+        if not isinstance(entry["path"], str | PathLike):
+            raise InputError(f"data_prefix.{part}: must be the name of a folder, not {entry['path']!r}")
+    return entries

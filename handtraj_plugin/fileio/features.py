@@ -1,27 +1,29 @@
 """Video and text features: a folder of ``.pt``, ``.npy`` or ``.npz`` files, or an LMDB in GroundNLQ's format."""
 
-import io
 import json
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+from unicodedata import normalize
 
 import lmdb
 import numpy as np
 
 from ..errors import InputError
 from ..limits import MAX_CLIP_STEPS, MAX_QUERY_TOKENS
-from .arrays import Npz, check_size, read_npy, read_torch, reading
+from .arrays import BufferFile, Npz, check_size, read_header, read_npy, read_torch, reading
 from .atomic import atomic_write, write_text
+from .unpacking import unpacked_array
 
 FORMAT_VERSION = 1
 _SUFFIXES = (".pt", ".npy", ".npz")
 _PARTS = {"video": ("features", MAX_CLIP_STEPS, "steps"), "text": ("token_features", MAX_QUERY_TOKENS, "tokens")}
+_OTHER_NAMES = ("features", "last_hidden_state")  # under which other projects store a query's tokens
 _lmdb_lock = threading.Lock()
 
 
@@ -35,11 +37,16 @@ class FeatureMeta:
 
 
 class FeatureStore:
-    """``(rows, width)`` arrays by key. It keeps nothing open, so it can be pickled, forked and used read-only."""
+    """``(rows, width)`` arrays by key. It keeps nothing open, so it can be pickled, forked and used read-only.
 
-    def __init__(self, path: str | Path, part: Literal["video", "text"] = "video") -> None:
+    With ``unpack``, large compressed entries are kept unpacked in the cache folder. Accents in a key match in either
+    of Unicode's forms.
+    """
+
+    def __init__(self, path: str | Path, part: Literal["video", "text"] = "video", *, unpack: bool = False) -> None:
         self.path = Path(path)
-        self.part = part
+        self.part, self.unpack = part, unpack
+        self._shapes: dict[str, tuple[int, int]] = {}
 
     @cached_property
     def meta(self) -> FeatureMeta:
@@ -59,34 +66,59 @@ class FeatureStore:
 
     def keys(self) -> set[str]:
         if not self._is_lmdb:
-            return set(self._files)
+            return {file.stem for files in self._files.values() for file in files}
         with self._transaction() as transaction:
-            return {key.decode(errors="replace") for key in transaction.cursor().iternext(values=False)}
+            return {bytes(key).decode(errors="replace") for key in transaction.cursor().iternext(values=False)}
+
+    def __contains__(self, key: str) -> bool:
+        return normalize("NFC", key) in self._names
 
     def where(self, key: str) -> str:
         """The entry's name in messages."""
-        return f"{self.path}[{key}]" if self._is_lmdb else str(self._files.get(key, [self.path / key])[0])
+        return f"{self.path}[{key}]" if self._is_lmdb else str((self._files_of(key) or [self.path / key])[0])
 
-    def read(self, key: str) -> np.ndarray:
-        """The entry as finite float32."""
-        source = self._source(key)
-        _, max_rows, unit = _PARTS[self.part]
-        with reading(self.where(key)):
-            array = self._decode(source)
-            if array.ndim != 2 or not array.size or array.dtype.kind not in "fiu":
-                raise InputError(f"must be a ({unit}, width) array of numbers, not {array.dtype} {array.shape}")
-            if len(array) > max_rows:
-                raise InputError(f"has {len(array):,} {unit}, past the limit of {max_rows:,}")
-            array = np.ascontiguousarray(array, dtype=np.float32)
+    def shape(self, key: str) -> tuple[int, int]:
+        """The entry's shape, from its header where the format has one."""
+        if key not in self._shapes:
+            with self._source(key) as source:
+                if isinstance(source, Npz):
+                    self._shapes[key] = self._checked(*source.header(self._array_name(source)))
+                else:
+                    self._shapes[key] = self._checked(*_layout(_load(source, lazily=True)))
+        return self._shapes[key]
+
+    def read(self, key: str, rows: slice | None = None) -> np.ndarray:
+        """The entry, or some of its rows, as finite float32."""
+        with self._source(key) as source:
+            if isinstance(source, Npz):
+                stored = unpacked_array(source, self._array_name(source), keep=self.unpack)
+            else:
+                stored = _load(source, lazily=rows is not None)
+            self._shapes[key] = self._checked(*_layout(stored))
+            part = stored[rows or slice(None)]
+            part = part if isinstance(part, np.ndarray) else part.float().numpy()
+            array = np.array(part, np.float32, order="C") if rows else np.ascontiguousarray(part, np.float32)
             if not np.isfinite(array).all():
-                raise InputError(f"holds NaN or infinity, first in row {np.isfinite(array).all(1).argmin()}")
+                first = np.isfinite(array).all(1).argmin() + (rows.start or 0 if rows else 0)
+                raise InputError(f"holds NaN or infinity, first in row {first}")
         return array
 
     def embedding(self, key: str) -> np.ndarray:
         """``(C,)``: a question in the frames' space, which ``handtraj extract text`` stores beside its tokens."""
-        source = self._source(key)
-        with reading(self.where(key)), Npz(source) as archive:
-            return archive.array("embedding").astype(np.float32)
+        with self._source(key) as source:
+            if not isinstance(source, Npz):
+                raise InputError("has no embedding; run `handtraj extract text`")
+            if not np.isfinite(embedding := source.array("embedding").astype(np.float32)).all():
+                raise InputError("its embedding holds NaN or infinity")
+        return embedding
+
+    def question(self, key: str) -> str | None:
+        """The wording that ``handtraj extract text`` made the entry from."""
+        with self._source(key) as source:
+            if isinstance(source, Npz) and "recipe" in source.names:
+                recipe = json.loads(str(source.array("recipe")))
+                return recipe.get("text") if isinstance(recipe, dict) else None
+        return None
 
     def write(self, key: str, array: np.ndarray, **notes: Any) -> None:
         """Add ``<key>.npz``, atomically. ``notes`` become further arrays in it."""
@@ -95,7 +127,9 @@ class FeatureStore:
         with atomic_write(self.path / f"{key}.npz") as file:
             notes[_PARTS[self.part][0]] = array
             np.savez(file, **notes)
-        self.__dict__.pop("_files", None)
+        self._shapes.clear()
+        for listing in ("_files", "_names"):
+            self.__dict__.pop(listing, None)
 
     def write_meta(self, meta: FeatureMeta) -> None:
         content = {"format_version": FORMAT_VERSION, "kind": meta.kind, "step_sec": meta.step_sec, **meta.extra}
@@ -113,8 +147,16 @@ class FeatureStore:
         files: dict[str, list[Path]] = {}
         for file in sorted(self.path.iterdir()):
             if file.suffix in _SUFFIXES:
-                files.setdefault(file.stem, []).append(file)
+                files.setdefault(normalize("NFC", file.stem), []).append(file)
         return files
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {normalize("NFC", key) for key in self.keys()}
+
+    def _files_of(self, key: str) -> list[Path]:
+        files = self._files.get(normalize("NFC", key), [])
+        return [file for file in files if file.stem == key] or files
 
     @contextmanager
     def _transaction(self) -> Iterator[Any]:
@@ -124,33 +166,58 @@ class FeatureStore:
             with _lmdb_lock, lmdb.open(str(file), subdir=False, readonly=True, lock=False) as env:
                 if file.stat().st_size < (env.info()["last_pgno"] + 1) * env.stat()["psize"]:
                     raise InputError(f"{file}: is cut off")  # reading past the end of the map would kill the process
-                with env.begin() as transaction:
+                with env.begin(buffers=True) as transaction:
                     yield transaction
         except lmdb.Error as error:
             raise InputError(f"{file}: cannot be read as an LMDB: {error}") from None
 
-    def _source(self, key: str) -> Path | io.BytesIO:
+    @contextmanager
+    def _source(self, key: str) -> Iterator[Npz | Path]:
+        """The entry as an open archive, or as a file of another form. Errors within the block name it."""
         if self._is_lmdb:
             with self._transaction() as transaction:
-                if (value := transaction.get(key.encode())) is not None:
-                    return io.BytesIO(value)
-        elif files := self._files.get(key):
+                for name in (key, normalize("NFC", key), normalize("NFD", key)):
+                    if (value := transaction.get(name.encode())) is not None:
+                        with reading(self.where(key)), BufferFile(value) as file, Npz(file) as archive:
+                            yield archive
+                        return
+        elif files := self._files_of(key):
             if len(files) > 1:
                 raise InputError(f"{files[0]}: {files[1].name} is there too; keep one of them")
-            return files[0]
+            with reading(files[0]), Npz(files[0]) if files[0].suffix == ".npz" else nullcontext(files[0]) as source:
+                yield source
+            return
         raise InputError(f"{self.path}: has no {self.part} features for '{key}'")
 
-    def _decode(self, source: Path | io.BytesIO) -> np.ndarray:
-        if isinstance(source, io.BytesIO) or source.suffix == ".npz":
-            with Npz(source) as archive:
-                return archive.array(archive.names[0] if len(archive.names) == 1 else _PARTS[self.part][0])
-        if source.suffix == ".npy":
-            with source.open("rb") as file:
-                return read_npy(file)
-        import torch
+    def _array_name(self, archive: Npz) -> str:
+        names = (_PARTS[self.part][0], *(_OTHER_NAMES if self.part == "text" else ()))
+        return archive.names[0] if len(archive.names) == 1 else next((n for n in names if n in archive.names), names[0])
 
-        tensor = read_torch(source)
-        if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
-            raise InputError(f"must hold one dense tensor, not a {type(tensor).__name__}")
-        check_size(tuple(tensor.shape), tensor.element_size())
-        return tensor.detach().float().numpy()
+    def _checked(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int]:
+        _, max_rows, unit = _PARTS[self.part]
+        if len(shape) != 2 or 0 in shape or dtype.kind not in "fiu":
+            raise InputError(f"must be a ({unit}, width) array of numbers, not {dtype} {shape}")
+        if shape[0] > max_rows:
+            raise InputError(f"has {shape[0]:,} {unit}, past the limit of {max_rows:,}")
+        return shape[0], shape[1]
+
+
+def _load(path: Path, *, lazily: bool) -> Any:
+    """An array or a tensor. ``lazily``, only the rows that are then used are read from the disk."""
+    if path.suffix == ".npy":
+        with path.open("rb") as file:
+            if not lazily:
+                return read_npy(file)
+            read_header(file)
+        return np.load(path, mmap_mode="r")
+    import torch
+
+    tensor = read_torch(path, lazily=lazily)
+    if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
+        raise InputError(f"must hold one dense tensor, not a {type(tensor).__name__}")
+    check_size(tuple(tensor.shape), tensor.element_size())
+    return tensor.detach()
+
+
+def _layout(stored: Any) -> tuple[tuple[int, ...], np.dtype]:
+    return tuple(stored.shape), stored.dtype if isinstance(stored, np.ndarray) else np.dtype(np.float32)

@@ -1,5 +1,6 @@
 """Hands files: ``landmarks`` and ``times`` in an ``.npz``. Every other key is optional."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,51 +11,88 @@ from ..limits import MAX_CLIP_SEC
 from ..structures import NUM_JOINTS, HandTrack
 from .arrays import Npz, reading
 from .atomic import atomic_write
+from .features import FeatureStore
+from .hand_units import in_frame_units
+from .skeletons import to_mediapipe
 
 FORMAT_VERSION = 1
-_PIXEL_THRESHOLD = 4  # a hand that leaves the frame gets coordinates a little outside 0 to 1, never typically this far
+DECLARATIONS = ("joints", "units", "intrinsics", "frame_size")
 
 
-def read_hands(path: str | Path) -> HandTrack:
+def read_hands(path: str | Path, declared: Mapping[str, Any] | None = None) -> HandTrack:
+    """The track in MediaPipe's joints and a frame's fractions, whatever tracker made it.
+
+    Each of ``DECLARATIONS`` comes from the file, or else from ``declared``, or else from the folder's ``meta.json``.
+    """
+    declared = {**FeatureStore(Path(path).parent).meta.extra, **(declared or {})}
     with reading(path), Npz(path) as archive:
         if "format_version" in archive.names and (version := archive.array("format_version")) != FORMAT_VERSION:
             raise InputError(f"has format version {version}; upgrade handtraj_plugin to read it")
+        if "recipe" in archive.names:  # `handtraj extract` made it, whatever made its neighbours
+            declared = {}
+        declared |= {key: _plain(archive.array(key)) for key in (*DECLARATIONS, "on_picture") if key in archive.names}
         landmarks, times = archive.array("landmarks"), archive.array("times")
         if landmarks.shape[:1] == times.shape == (0,):
             return HandTrack.empty()
-        if landmarks.shape[1:] != (2, NUM_JOINTS, 4) or landmarks.dtype.kind not in "fiu":
-            raise InputError(f"landmarks must be (N, 2, 21, 4) numbers, not {landmarks.dtype} {landmarks.shape}")
-        if times.shape != landmarks.shape[:1] or times.dtype.kind not in "fiu":
-            raise InputError(f"times must be {len(landmarks)} numbers, one a row, not {times.dtype} {times.shape}")
-        track = HandTrack(landmarks.astype(np.float32, copy=False), times.astype(np.float64), _frame_size(archive))
-        _check_values(track)
-    return track
+        landmarks = _in_order(landmarks, declared.get("joints"))
+        frame_size, on_picture = _frame_size(declared.get("frame_size")), bool(declared.get("on_picture", True))
+        track = HandTrack(landmarks, checked_times(times, len(landmarks)), frame_size, on_picture)
+        if not np.isfinite(track.landmarks[track.detected]).all():
+            raise InputError("a detected landmark (v > 0) holds NaN or infinity; set v to 0 where there is no hand")
+        return in_frame_units(track, declared.get("units"), declared.get("intrinsics")) if on_picture else track
 
 
-def _frame_size(archive: Npz) -> tuple[int, int] | None:
-    if "frame_size" not in archive.names:
-        return None
-    size = archive.array("frame_size")
-    if size.shape != (2,) or size.dtype.kind not in "fiu" or not ((size >= 1) & (size < np.inf)).all():
-        return None  # the key was once free for any note
-    return int(size[0]), int(size[1])
+def read_times(path: str | Path) -> np.ndarray:
+    """Only the times of a hands file, which is quick."""
+    with reading(path), Npz(path) as archive:
+        return checked_times(archive.array("times"), (*archive.header("landmarks")[0], 0)[0])
 
 
-def _check_values(track: HandTrack) -> None:
-    if not np.isfinite(track.times).all() or (np.diff(track.times) < 0).any():
+def checked_times(times: np.ndarray, rows: int) -> np.ndarray:
+    if times.shape != (rows,) or times.dtype.kind not in "fiu":
+        raise InputError(f"times must be {rows} numbers, one a row, not {times.dtype} {times.shape}")
+    times = times.astype(np.float64)
+    if not np.isfinite(times).all() or (np.diff(times) < 0).any():
         raise InputError("times must be finite and rising")
-    if track.times[-1] > MAX_CLIP_SEC:
-        raise InputError(f"times reach {track.times[-1]:,.0f}, past the limit of {MAX_CLIP_SEC:,} s. Are they seconds?")
-    found = track.landmarks[track.detected]
-    if not np.isfinite(found).all():
-        raise InputError("a detected landmark (v > 0) holds NaN or infinity; set v to 0 where there is no hand")
-    if (np.abs(found[:, :2]) > _PIXEL_THRESHOLD).sum() > len(found):
-        raise InputError("landmarks look like pixels; divide x by the frame's width and y by its height")
+    if rows and times[-1] > MAX_CLIP_SEC:
+        raise InputError(
+            f"times reach {times[-1]:,.0f} from {times[0]:,.0f}, past the limit of {MAX_CLIP_SEC:,} s."
+            " Are they seconds?"
+        )
+    return times
+
+
+def _plain(array: np.ndarray) -> Any:
+    return (array.astype(str) if array.dtype.kind == "S" else array).tolist()
+
+
+def _in_order(landmarks: np.ndarray, joints: Any) -> np.ndarray:
+    is_sound = landmarks.ndim == 4 and landmarks.shape[1] == 2 and landmarks.shape[3] in (3, 4)
+    is_declared = isinstance(joints, str | list | tuple)
+    if not is_sound or landmarks.dtype.kind not in "fiu" or not (is_declared or landmarks.shape[2] == NUM_JOINTS):
+        raise InputError(
+            f"landmarks must be (N, 2, 21, 4) numbers, not {landmarks.dtype} {landmarks.shape}. For another number of"
+            " joints, state their order as `joints` in the file, or set dataset.data_prefix.hands.joints"
+        )
+    landmarks = landmarks.astype(np.float32, copy=False)
+    if landmarks.shape[3] == 3:  # without a score, trackers mark a lost joint with NaN or with zeros
+        found = np.isfinite(landmarks).all(-1, keepdims=True) & landmarks.any((-2, -1), keepdims=True)
+        landmarks = np.concatenate([landmarks, found], -1)
+    return to_mediapipe(landmarks, joints) if is_declared else landmarks
+
+
+def _frame_size(stated: Any) -> tuple[int, int] | None:
+    size = np.asarray(stated)
+    if size.shape != (2,) or size.dtype.kind not in "fiu" or not ((size >= 1) & (size < np.inf)).all():
+        return None
+    return int(size[0]), int(size[1])
 
 
 def write_hands(path: str | Path, track: HandTrack, **notes: Any) -> None:
     """Save a track, atomically. ``notes`` become further arrays in the file."""
     if track.frame_size:
         notes.setdefault("frame_size", track.frame_size)
+    if not track.on_picture:
+        notes["on_picture"] = False
     with atomic_write(path) as file:
         np.savez_compressed(file, landmarks=track.landmarks, times=track.times, format_version=FORMAT_VERSION, **notes)

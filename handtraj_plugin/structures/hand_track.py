@@ -20,12 +20,18 @@ class HandTrack:
 
     Left hand, then right; MediaPipe's joint order; x and y as fractions of the frame, z relative to the wrist, and
     v, the detector's score, where 0 means undetected. Coordinates of an undetected landmark mean nothing.
-    ``frame_size`` is the frame's width and height in pixels, where known.
+    ``frame_size`` is the frame's width and height in pixels, where known. Unless ``on_picture``, the frame is
+    not the video's but a view one metre wide, and z is the depth from the hands' usual place.
     """
 
     landmarks: np.ndarray
     times: np.ndarray
     frame_size: tuple[int, int] | None = None
+    on_picture: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("landmarks", "times"):
+            object.__setattr__(self, name, np.asarray(getattr(self, name)))
 
     @classmethod
     def empty(cls) -> "HandTrack":

@@ -12,6 +12,7 @@ def resample(
     valid row within ``reach_sec``, or within half the recording's own interval if that is longer. Returns
     float32 values, zero where nothing was in reach, and their mask.
     """
+    times, values, at = np.asarray(times), np.asarray(values), np.asarray(at)
     rows = np.flatnonzero(seen)
     if not len(rows):
         return np.zeros(at.shape + values.shape[1:], np.float32), np.zeros(at.shape, bool)

@@ -11,7 +11,7 @@ train_dataloader = dict(
 )
 val_dataloader = dict(
     _loader,
-    dataset=dict(_dataset, split="val"),
+    dataset=dict(_dataset, split="val", test_mode=True),
     batch_size=64,  # at most: a batch is one clip's queries
     sampler=dict(type="DefaultSampler", shuffle=False, round_up=False),
     batch_sampler=dict(type="handtraj_plugin.ClipBatchSampler"),

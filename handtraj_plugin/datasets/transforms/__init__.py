@@ -2,6 +2,7 @@
 
 from .augment import DropHands, JitterWindows, RandomHandView, RandomTimeWarp
 from .kinematics import HandKinematics
+from .objects import ObjectFeatures
 from .streams import GazePoint, HandLandmark
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "HandKinematics",
     "HandLandmark",
     "JitterWindows",
+    "ObjectFeatures",
     "RandomHandView",
     "RandomTimeWarp",
 ]

@@ -1,19 +1,21 @@
 """Transforms that put a recorded signal on the features' time grid."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from mmcv.transforms import BaseTransform
 
 from ...errors import InputError
 from ...fileio.arrays import Npz, reading
+from ...fileio.data_root import stream_file
 from ...fileio.gaze import read_gaze
 from ...fileio.hands import read_hands
 from ...registry import TRANSFORMS
-from ...structures import NUM_JOINTS, HandTrack, TimeGrid
+from ...structures import NUM_JOINTS, HandTrack, Query, TimeGrid
 from ...structures.resampling import resample
 
 _T = TypeVar("_T")
@@ -21,15 +23,21 @@ _CACHED_BYTES = 2**19  # of a hands file, unpacked: short clips are read many ti
 
 
 @lru_cache(maxsize=256)
-def _cached(read: Callable[[Path], _T], path: Path, modified_ns: int) -> _T:
-    return read(path)
+def _remembered(read: Callable[..., _T], path: Path, versions: object, arguments: str) -> _T:
+    return read(path, *json.loads(arguments))
+
+
+def _cached(read: Callable[..., _T], path: Path, *arguments: Any) -> _T:
+    stats = [file.stat() for file in (path, path.with_name("meta.json")) if file.exists()]
+    return _remembered(read, path, tuple((stat.st_mtime_ns, stat.st_size) for stat in stats), json.dumps(arguments))
 
 
 @TRANSFORMS.register_module()
 class HandLandmark(BaseTransform):
     """Aligns a hand track of any rate to the feature grid, by time.
 
-    Needs ``hands_path``, or a ``hand_track``; and ``grid``, or ``num_steps`` and ``step_sec``.
+    Needs ``hands_path``, with ``hands_format`` for files that declare none, or a ``hand_track``; and ``grid``,
+    or ``num_steps`` and ``step_sec``.
     Adds ``hands (T, 42, 4)``, left hand first and zero where undetected, and ``hands_mask (T, 42)``. With
     ``samples_per_step`` they are ``(T, samples_per_step, 42, 4)`` and ``(T, samples_per_step, 42)``. Also adds
     ``frame_size``, the width and height that x and y are fractions of, or None.
@@ -45,7 +53,7 @@ class HandLandmark(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         grid = results.get("grid") or TimeGrid(results["num_steps"], results["step_sec"])
-        track = results.get("hand_track") or self._read(Path(results["hands_path"]))
+        track = results.get("hand_track") or self._read(Path(results["hands_path"]), results.get("hands_format"))
         times = grid.sample_times(self.samples_per_step) if self.samples_per_step else grid.sample_times()[:, 0]
         hands, mask = track.sample(times, reach_sec=grid.step_sec / 2, max_gap_sec=self.max_gap_sec)
         results["hands"] = hands.reshape(*times.shape, 2 * NUM_JOINTS, 4)
@@ -53,11 +61,11 @@ class HandLandmark(BaseTransform):
         results["frame_size"] = track.frame_size
         return results
 
-    def _read(self, path: Path) -> HandTrack:
+    def _read(self, path: Path, declared: Mapping[str, Any] | None) -> HandTrack:
         if path.exists():
             with reading(path), Npz(path) as archive:
                 is_short = sum(member.file_size for member in archive.infolist()) < _CACHED_BYTES
-            return _cached(read_hands, path, path.stat().st_mtime_ns) if is_short else read_hands(path)
+            return _cached(read_hands, path, declared) if is_short else read_hands(path, declared)
         if self.allow_missing:
             return HandTrack.empty()
         raise InputError(
@@ -77,11 +85,19 @@ class GazePoint(BaseTransform):
     def __init__(self, *, min_confidence: float = 0.0, allow_missing: bool = False) -> None:
         self.min_confidence, self.allow_missing = min_confidence, allow_missing
 
+    @staticmethod
+    def path(folder: str | Path, query: Query) -> Path:
+        return stream_file(Path(folder), f"{query.video_uid or query.clip_uid}.csv")
+
+    @staticmethod
+    def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+        return _cached(read_gaze, path)
+
     def transform(self, results: dict) -> dict:
         query, grid = results["queries"][0], results["grid"]
-        path = Path(results["gaze_dir"], f"{query.video_uid or query.clip_uid}.csv")
+        path = self.path(results["gaze_dir"], query)
         if path.exists():
-            times, values = _cached(read_gaze, path, path.stat().st_mtime_ns)
+            times, values = self.read(path)
         elif self.allow_missing and path.parent.is_dir():
             times, values = np.zeros(0), np.zeros((0, 3), np.float32)
         else:

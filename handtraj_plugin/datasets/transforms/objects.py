@@ -1,0 +1,44 @@
+"""Detected objects on the features' time grid."""
+
+from pathlib import Path
+
+import numpy as np
+from mmcv.transforms import BaseTransform
+
+from ...errors import InputError
+from ...fileio.data_root import stream_file
+from ...fileio.features import FeatureStore
+from ...fileio.objects import ObjectTrack, read_objects
+from ...registry import TRANSFORMS
+from ...structures.resampling import resample
+
+
+@TRANSFORMS.register_module()
+class ObjectFeatures(BaseTransform):
+    """Gives each step the objects of the nearest row of ``<clip_uid>.npz``, within half a step.
+
+    Needs ``objects_dir``, ``queries``, ``grid`` and ``stored_step_sec``, the step of a file without times.
+    Adds ``objects (T, K, C)``, zero where there is none, and ``objects_mask (T, K)``. ``K`` is the clip's largest
+    number in one step, and at least 1.
+    """
+
+    def __init__(self) -> None:
+        self._folders: dict[Path, FeatureStore] = {}  # each lists its files once
+
+    def read(self, folder: Path, clip_uid: str) -> ObjectTrack:
+        if not (path := stream_file(folder, f"{clip_uid}.npz")).exists():
+            raise InputError(f"{path}: no such objects file")
+        return read_objects(path, self._folders.setdefault(folder, FeatureStore(folder)))
+
+    def transform(self, results: dict) -> dict:
+        track, grid = self.read(Path(results["objects_dir"]), results["queries"][0].clip_uid), results["grid"]
+        rows = np.arange(len(track.entries))
+        times = rows * results.get("stored_step_sec", grid.step_sec) if track.times is None else track.times
+        nearest, near = resample(times, rows, rows >= 0, grid.sample_times()[:, 0], reach_sec=grid.step_sec / 2)
+        entries = np.full((grid.num_steps, max(track.entries.shape[1], 1)), -1)
+        entries[near, : track.entries.shape[1]] = track.entries[nearest[near].astype(int)]
+        entries = np.take_along_axis(entries, np.argsort(entries < 0, 1, kind="stable"), 1)  # those present go first
+        entries = entries[:, : max((entries >= 0).sum(1).max(), 1)]
+        results["objects"] = np.pad(track.vectors, ((0, 1), (0, 0)))[entries]
+        results["objects_mask"] = entries >= 0
+        return results
