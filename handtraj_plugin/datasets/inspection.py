@@ -45,9 +45,12 @@ def find_missing(dataset: NLQDataset, findings: Findings) -> None:
         else:
             into += [f"{place}: has no {what} for '{key}'" for key in missing]
 
-    def report_stream(part: str, into: list[str]) -> None:
-        folder = dataset.folders[part]
-        report(folder, part, list(clips), lambda key: stream_file(folder, f"{key}.npz").exists(), into)
+    def report_stream(part: str, allow_missing: bool) -> None:
+        def has(key: str) -> bool:
+            return stream_file(dataset.folders[part], f"{key}.npz").exists()
+
+        is_allowed = allow_missing and (part == "hands" or any(map(has, clips)))
+        report(dataset.folders[part], part, list(clips), has, findings.notes if is_allowed else findings.faults)
 
     for source in dataset.joined.sources:
         with findings.catching():
@@ -57,9 +60,9 @@ def find_missing(dataset: NLQDataset, findings: Findings) -> None:
         keys = [query.uid for query in dataset.queries]
         report(dataset.text.path, "text features", keys, dataset.text.__contains__, findings.faults)
     if reader := dataset.transform_of(HandLandmark):
-        report_stream("hands", findings.notes if reader.allow_missing else findings.faults)
-    if dataset.transform_of(ObjectFeatures):
-        report_stream("objects", findings.faults)
+        report_stream("hands", reader.allow_missing)
+    if objects := dataset.transform_of(ObjectFeatures):
+        report_stream("objects", objects.allow_missing)
     if gaze := dataset.transform_of(GazePoint):
         paths = [gaze.path(folder := dataset.folders["gaze"], query) for query in clips.values()]
         if absent := [path.name for path in paths if not path.exists()]:

@@ -132,7 +132,7 @@ class NLQDataset(Dataset):
             video_method=self.video.meta.extra.get("method", "exact"),
         )
         if objects:
-            features["objects_dim"] = objects.read(self.folders["objects"], first.clip_uid).vectors.shape[1]
+            features["objects_dim"] = objects.width(self.folders["objects"])
         return features
 
     @cached_property

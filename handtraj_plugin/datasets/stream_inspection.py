@@ -121,7 +121,7 @@ def inspect_objects(
         with findings.catching(_extent(grid)):
             track = reader.read(path.parent, clip)
             budget.spend(track.vectors.nbytes)
-            if (width := track.vectors.shape[1]) != widths.setdefault("objects", width):
+            if (width := track.vectors.shape[1]) != widths.setdefault("objects", reader.width(path.parent)):
                 raise InputError(f"{path}: has a width of {width}, where other objects are {widths['objects']} wide")
             if track.times is not None:
                 _inspect_times(dataset, findings, path, track.times, grid)

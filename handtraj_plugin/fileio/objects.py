@@ -34,7 +34,7 @@ def read_objects(path: str | Path, classes: FeatureStore | None = None) -> Objec
             features = archive.array("features")
             if features.ndim != 3 or not features.shape[2] or features.dtype.kind not in "fiu":
                 raise InputError(f"features must be (N, K, C) numbers, not {features.dtype} {features.shape}")
-            mask = _mask(archive, np.ones(features.shape[:2], bool) if "mask" in archive.names else features.any(-1))
+            mask = _mask(archive, np.asarray(features.any(-1)) | ("mask" in archive.names))
             entries, vectors = mask.cumsum().reshape(mask.shape) - 1, features[mask].astype(np.float32, copy=False)
             if not np.isfinite(vectors).all():
                 raise InputError("an object holds NaN or infinity; set its mask to false")

@@ -8,9 +8,11 @@ from mmcv.transforms import BaseTransform
 from ...errors import InputError
 from ...fileio.data_root import stream_file
 from ...fileio.features import FeatureStore
-from ...fileio.objects import ObjectTrack, read_objects
+from ...fileio.objects import CLASS_TABLE, ObjectTrack, read_objects
 from ...registry import TRANSFORMS
 from ...structures.resampling import resample
+
+_USUAL_WIDTH = 512  # OSGNet's, and ObjectEncoder's default
 
 
 @TRANSFORMS.register_module()
@@ -19,16 +21,27 @@ class ObjectFeatures(BaseTransform):
 
     Needs ``objects_dir``, ``queries``, ``grid`` and ``stored_step_sec``, the step of a file without times.
     Adds ``objects (T, K, C)``, zero where there is none, and ``objects_mask (T, K)``. ``K`` is the clip's largest
-    number in one step, and at least 1.
+    number in one step, and at least 1. A missing file is an error unless ``allow_missing``.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, allow_missing: bool = False) -> None:
+        self.allow_missing = allow_missing
+        self._widths: dict[Path, int] = {}
         self._folders: dict[Path, FeatureStore] = {}  # each lists its files once
 
     def read(self, folder: Path, clip_uid: str) -> ObjectTrack:
-        if not (path := stream_file(folder, f"{clip_uid}.npz")).exists():
+        if (path := stream_file(folder, f"{clip_uid}.npz")).exists():
+            return read_objects(path, self._folders.setdefault(folder, FeatureStore(folder)))
+        if not self.allow_missing:
             raise InputError(f"{path}: no such objects file")
-        return read_objects(path, self._folders.setdefault(folder, FeatureStore(folder)))
+        return ObjectTrack(np.zeros((0, self.width(folder)), np.float32), np.zeros((0, 1), int), None)
+
+    def width(self, folder: Path) -> int:
+        """That of the folder's first file."""
+        if folder not in self._widths:
+            clip_uid = min((path.stem for path in folder.glob("[!.]*.npz") if path.stem != CLASS_TABLE), default=None)
+            self._widths[folder] = _USUAL_WIDTH if clip_uid is None else self.read(folder, clip_uid).vectors.shape[1]
+        return self._widths[folder]
 
     def transform(self, results: dict) -> dict:
         track, grid = self.read(Path(results["objects_dir"]), results["queries"][0].clip_uid), results["grid"]
