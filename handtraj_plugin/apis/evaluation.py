@@ -11,7 +11,7 @@ from ..evaluation.recall import align, evaluate
 from ..evaluation.scoring import choose_scoring, metric_names
 from ..evaluation.units import unit_problem
 from ..fileio.annotations import read_annotations
-from ..fileio.overwrite import refuse_overwrite
+from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import read_predictions, write_predictions
 from ..structures import Prediction, Query
 
@@ -60,6 +60,7 @@ def ensemble_files(paths: Paths, out: str | Path, *, by_rank: bool = False) -> l
     if len(paths) < 2:
         raise InputError("an ensemble needs at least two prediction files")
     refuse_overwrite(out, paths)
+    require_writable(out, folder=False)
     runs = [read_predictions(path) for path in paths]
     first = {(prediction.clip_uid, prediction.uid) for prediction in runs[0]}
     for path, run in zip(paths[1:], runs[1:], strict=True):

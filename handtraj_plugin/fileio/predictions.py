@@ -18,7 +18,7 @@ from .tables import finite, member, numbered_lines, parse_json, read_text
 
 FORMAT_VERSION = 1
 CHALLENGE = "ego4d_nlq_challenge"
-_GOAL_STEP_CHALLENGE = "ego4d_goalstep_challenge"
+GOAL_STEP_CHALLENGE = "ego4d_goalstep_challenge"
 MAX_TIMELINE_VALUES = 256
 _NO_SPAN = [[0.0, 0.0]]  # the official evaluator fails on an empty list; this overlaps nothing
 
@@ -46,7 +46,7 @@ def _challenge_results(text: str) -> Iterator[tuple[str, Any]]:
             "is not a prediction file: it must be a JSON object with a list of 'results',"
             " or lines with 'pred_relevant_windows'"
         )
-    if (challenge := content.get("challenge", CHALLENGE)) not in (CHALLENGE, _GOAL_STEP_CHALLENGE):
+    if (challenge := content.get("challenge", CHALLENGE)) not in (CHALLENGE, GOAL_STEP_CHALLENGE):
         raise InputError(f"is for the challenge {reprlib.repr(challenge)}, not '{CHALLENGE}'")
     if (version := content.get("format_version", 1)) != FORMAT_VERSION:
         raise InputError(f"has format version {reprlib.repr(version)}; upgrade handtraj_plugin to read it")
@@ -67,7 +67,7 @@ def _from_moment_detr(entry: Any) -> dict[str, Any]:
     return moment_detr.ids(entry) | {"predicted_times": member(entry, "pred_relevant_windows", list)}
 
 
-def write_predictions(path: str | Path, predictions: Iterable[Prediction]) -> None:
+def write_predictions(path: str | Path, predictions: Iterable[Prediction], *, challenge: str = CHALLENGE) -> None:
     """Write a challenge file, atomically, with one result a line."""
     lines = []
     for prediction in predictions:
@@ -77,7 +77,7 @@ def write_predictions(path: str | Path, predictions: Iterable[Prediction]) -> No
         except InputError as error:
             raise InputError(f"{path}: not written: the prediction for '{prediction.uid}': {error}") from None
         lines.append(json.dumps(result, separators=(",", ":")))
-    head = f'"version": "1.0", "challenge": "{CHALLENGE}", "format_version": {FORMAT_VERSION}'
+    head = f'"version": "1.0", "challenge": "{challenge}", "format_version": {FORMAT_VERSION}'
     write_text(path, "{" + head + ', "results": [\n' + ",\n".join(lines) + "\n]}\n")
 
 

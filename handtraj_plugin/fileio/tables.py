@@ -19,6 +19,7 @@ _HEADER_WITHIN_ROWS = 30
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5 or 1 234,5
+_SPACED = re.compile(r"[+-]?[1-9]\d{0,2}(\s)\d{3}(?:\1\d{3})*")  # 1 234
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:[.,]\d+)?)")
 _SPELLED = re.compile(  # 1h2m3.5s, 1 min 5 sec, 1m05, 1'05", 500 ms
     r"(?:(\d{1,4}) ?(?:h|hrs?|hours?) ?)?(?:(\d{1,5}(?:[.,]\d{1,2})?) ?(?:m|mins?|minutes?|'|\u2032) ?)?"
@@ -80,7 +81,7 @@ def _plain(heading: str) -> str:
 
 
 def _ungrouped(cell: str) -> str:
-    return cell.replace(match[1], "") if (match := _GROUPED.fullmatch(cell)) else cell
+    return cell.replace(match[1], "") if (match := _GROUPED.fullmatch(cell) or _SPACED.fullmatch(cell)) else cell
 
 
 class Header(NamedTuple):

@@ -63,7 +63,9 @@ def _shown(cell: Any) -> str:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}"
-        if not seconds and "s" not in cell.number_format.lower():
+        if "h" not in cell.number_format.lower():
+            clock = f"{minutes:.0f}"
+        elif not seconds and "s" not in cell.number_format.lower():
             return clock  # someone typed 1:05, which the spreadsheet keeps as an hour and five minutes but shows so
         return f"{clock}:{seconds:09.6f}".removesuffix(".000000")
     if isinstance(value, float):

@@ -84,3 +84,59 @@ def test_the_official_figures(handtraj, shared):
     }
     assert (whole["missing"], len(whole["templates"])) == (569, 14)
     assert whole["overall"]["R1@0.3"] == pytest.approx(official["R1@0.3"] * 3983 / 4552)
+
+
+def write_lines(path, entries):
+    path.write_text("\n".join(map(json.dumps, entries)))
+
+
+@pytest.fixture
+def moments(tmp_path):
+    """Six queries in Moment-DETR's form. Returns a writer of predictions that cover half of each second answer."""
+    ids = [{"qid": qid, "vid": f"v{qid // 2}", "query": "Q"} for qid in range(6)]
+    windows = [[[10 + 50 * (qid % 2), 20 + 50 * (qid % 2)], [100, 120]] for qid in range(6)]
+    write_lines(tmp_path / "moments", [one | {"duration": 150, "relevant_windows": windows[one["qid"]]} for one in ids])
+
+    def predict(span):
+        write_lines(tmp_path / "p", [one | {"pred_relevant_windows": [[*span, 0.9]]} for one in ids])
+
+    return predict
+
+
+def test_metrics_and_any_answer_on_the_command_line(handtraj, moments):
+    def overall(*words):
+        return json.loads(handtraj(*words, "--annotations", "moments", "--json")[1])["overall"]
+
+    moments([100, 110])
+    result = overall("evaluate", "p", "--metrics", "R1@0.5", "R1@0.55", "mAP")
+    assert result == {"n": 6, "R1@0.5": 100, "R1@0.55": 0, "mAP": pytest.approx(5)}
+    moments([10, 20])
+    assert [overall("evaluate", "p", *flag)["R1@0.7"] for flag in ([], ["--any-answer"])] == [50, 100]
+    assert overall("compare", "p", "p", "--metrics", "R2@0.9", "--any-answer")["R2@0.9"]["candidate"] == 100
+
+
+@pytest.mark.parametrize(
+    ("scale", "refused", "unit"), [(1000, True, "milliseconds"), (30, True, "frames"), (1 / 150, False, "fractions")]
+)
+def test_times_in_another_unit_are_named(handtraj, moments, scale, refused, unit):
+    moments([100 * scale, 110 * scale])
+    for command in (["evaluate", "p"], ["compare", "p", "p"]):
+        result = handtraj(*command, "--annotations", "moments")
+        assert bool(result[0]) == refused and f"Are they {unit}" in result[2]
+
+
+def test_milliseconds_are_suspected_where_clips_have_no_length(handtraj, tmp_path):
+    assert "Are they" not in handtraj("evaluate", "one.json", "--annotations", "val.jsonl")[2]
+    content = json.loads((tmp_path / "one.json").read_text())
+    for result in content["results"]:
+        result["predicted_times"] = [[1000 * time for time in span] for span in result["predicted_times"]]
+    (tmp_path / "ms.json").write_text(json.dumps(content))
+    assert "Are they milliseconds" in handtraj("evaluate", "ms.json", "--annotations", "val.jsonl")[2]
+
+
+def test_qvhighlights_official_figures(handtraj, shared):
+    folder = shared / "benchmarks" / "qvhighlights"
+    files = folder / "sample_val_preds.jsonl", "--annotations", folder / "highlight_val_release.jsonl"
+    overall = json.loads(handtraj("evaluate", *files, "--json")[1])["overall"]
+    names = ["R1@0.5", "R1@0.7", "mAP", "mAP@0.5", "mAP@0.75"]
+    assert [round(overall[name], 2) for name in names] == [53.94, 34.84, 32.2, 54.96, 31.01]

@@ -61,6 +61,7 @@ def test_answers_from_a_file(answer, tmp_path):
 
 def test_an_unannotated_split_is_only_written(query, answer, tmp_path):
     metric = NLQMetric(out_file=tmp_path / "p.json")
-    metric.process(None, [{"query": query(0, span_sec=None), "prediction": answer(0, (1, 2))}])
+    metric.process(None, [{"query": query(0, span_sec=None, benchmark="goal-step"), "prediction": answer(0, (1, 2))}])
     assert (metric.evaluate(1), metric.scores) == ({}, None)
     assert read_predictions(tmp_path / "p.json")[0].spans_sec.tolist() == [[1, 2]]
+    assert '"challenge": "ego4d_goalstep_challenge"' in (tmp_path / "p.json").read_text()

@@ -66,6 +66,7 @@ def test_headings_and_times_as_people_write_them(read, headings, cells):
         ("start (min),end (minutes)", "1.5,2", (90, 120)),
         ("start (hh:mm),end (hh:mm)", "0:05,1:30", (300, 5400)),
         ("start,end", "1.5m,1h2m3s", (90, 3723)),
+        ("start,end", "1 300,1\xa0300.5", (1300, 1300.5)),
         ("start,end", "1:05,120", (65, 120)),
         ("start,end", "1,2,,", (1, 2)),
         ("start,end,take", "0:01:05,0:01:09,500", (65, 69)),
@@ -144,9 +145,12 @@ def test_a_workbook_reads_as_its_csv(read, tmp_path):
         [7, "Q", datetime.time(0, 1, 5, 500_000), datetime.timedelta(hours=1, seconds=2)],
         [7, "Typed as 1:05", datetime.time(1, 5), datetime.time(1, 9)],
         [7, "R", "none"],
+        [7, "S", datetime.time(0, 1), 61],
     ]
-    saved = workbook(tmp_path / "no suffix", [["Read me"]], rows, formats=[("C6", "h:mm"), ("D6", "h:mm")])
-    lines = ['café,"Salt, or sugar?",1.234,65.5', "7,Q,65.5,3602", "7,Typed as 1:05,65,69", "7,R,none,"]
+    saved = workbook(
+        tmp_path / "no suffix", [["Read me"]], rows, formats=[("C6", "h:mm"), ("D6", "h:mm"), ("C8", "mm:ss")]
+    )
+    lines = ['café,"Salt, or sugar?",1.234,65.5', "7,Q,65.5,3602", "7,Typed as 1:05,65,69", "7,R,none,", "7,S,60,61"]
     assert read_annotations(saved) == read(HEADER, *lines)
 
 

@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...structures import Query
 from ..tables import numbered_lines
 from .durations import durations_beside
-from .entries import Entries
+from .entries import Entries, tidy
 
 _LINE = re.compile(r"\s*(\S+)\s+(-?\d{1,9}(?:\.\d*)?)\s+(-?\d{1,9}(?:\.\d*)?)\s*##(.*)")
 
@@ -37,7 +37,7 @@ def _query(line: str, durations: dict[str, float], counts: Counter[str]) -> Quer
         clip_uid=video,
         annotation_uid=video,
         query_idx=counts[video] - 1,
-        text=text.strip(),
+        text=tidy(text),
         span_sec=(float(start), float(end)),
         duration_sec=durations.get(video),
         benchmark="charades-sta",

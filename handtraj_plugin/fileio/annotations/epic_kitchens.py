@@ -1,15 +1,14 @@
 """EPIC-KITCHENS' CSV of narrated actions."""
 
-import re
 from functools import partial
 from pathlib import Path
 
 from ...errors import InputError
 from ...structures import Query
 from ...structures.query import split_uid
-from ..tables import Table
+from ..tables import Table, find_header
 from .durations import durations_beside
-from .entries import Entries
+from .entries import Entries, tidy
 
 _COLUMNS = {
     "id": ("narration_id", "uid"),  # EPIC-KITCHENS-55 has the second
@@ -18,17 +17,16 @@ _COLUMNS = {
     "end": ("stop_timestamp",),
     "narration": ("narration",),
 }
+_REQUIRED = ("id", "video", "start", "end")
 
 
 def matches(first_lines: list[str]) -> bool:
-    return any(
-        "stop_timestamp" in words and words & {"narration_id", "uid"} and not words & {"query", "question"}
-        for words in (set(re.findall(r"\w+", line.lower())) for line in first_lines)
-    )
+    header = find_header("\n".join(first_lines), _COLUMNS, _REQUIRED)
+    return header is not None and {"query", "question"}.isdisjoint(header.headings)
 
 
 def entries(text: str, path: Path) -> Entries:
-    table = Table(text, _COLUMNS, required=("id", "video", "start", "end"), numeric=("start", "end"))
+    table = Table(text, _COLUMNS, required=_REQUIRED, numeric=("start", "end"))
     if "narration" not in table.columns:
         raise InputError(
             "has no narrations to ask about: EPIC-KITCHENS publishes only the times of its test splits."
@@ -47,7 +45,7 @@ def _query(table: Table, row: list[str], durations: dict[str, float]) -> Query |
         clip_uid=cells["video"],
         annotation_uid=annotation_uid,
         query_idx=index,
-        text=cells["narration"],
+        text=tidy(cells["narration"]),
         span_sec=(table.seconds(cells["start"], "start_timestamp"), table.seconds(cells["end"], "stop_timestamp")),
         duration_sec=durations.get(cells["video"]),
         benchmark="epic-kitchens",
