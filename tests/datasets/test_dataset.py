@@ -5,7 +5,9 @@ import pytest
 from mmengine.dataset import DefaultSampler
 
 from handtraj_plugin.datasets import ClipBatchSampler, NLQDataset, nlq_collate
+from handtraj_plugin.datasets.transforms import HandLandmark
 from handtraj_plugin.errors import InputError
+from handtraj_plugin.structures import HandTrack
 
 
 @pytest.fixture
@@ -69,3 +71,17 @@ def test_a_clip_of_another_width_is_named(own_root):
     np.savez(own_root / "video/generated-val-001.npz", features=np.ones((112, 7)))
     with pytest.raises(InputError, match=r"generated-val-001\.npz: is 7 wide"):
         NLQDataset(data_root=own_root, split="val")[5]
+
+
+def test_square_hands_have_one_shape_in_any_frame():
+    pixels = np.random.default_rng(0).uniform(-100, 100, (1, 2, 21, 4)) * [1, 1, 1, 0]
+    expected = (pixels / 800 + [0.5, 0.5, 0, 1]).reshape(1, 42, 4) * (np.arange(42) != 3)[:, None]
+    for width, height in (800, 450), (400, 800):
+        landmarks = pixels / [width, height, width, 1] + [0.5, 0.5, 0, 1]
+        landmarks[0, 0, 3, 3] = 0
+        for stored, given in ((width, height), (1, 9)), (None, (width, height)):
+            results = dict(hand_track=HandTrack(landmarks, [0.0], stored), num_steps=1, step_sec=1)
+            np.testing.assert_allclose(
+                HandLandmark(square=True, frame_size=given)(results)["hands"], expected, atol=1e-6
+            )
+            assert np.abs(HandLandmark()(results)["hands"] - expected).max() > 0.05

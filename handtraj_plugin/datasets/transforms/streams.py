@@ -1,7 +1,7 @@
 """Transforms that put a recorded signal on the features' time grid."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,15 +40,27 @@ class HandLandmark(BaseTransform):
     or ``num_steps`` and ``step_sec``.
     Adds ``hands (T, 42, 4)``, left hand first and zero where undetected, and ``hands_mask (T, 42)``. With
     ``samples_per_step`` they are ``(T, samples_per_step, 42, 4)`` and ``(T, samples_per_step, 42)``. Also adds
-    ``frame_size``, the width and height that x and y are fractions of, or None.
+    ``frame_size``, the frame's width and height, or None.
 
     Each hand takes its nearest detection within half a step. Gaps of up to ``max_gap_sec`` are interpolated. A missing
     file is an error unless ``allow_missing``.
+
+    With ``square``, x, y and z are all fractions of the frame's longer side, about its centre, so that a hand's shape
+    does not depend on the frame's. That needs the track's frame size, or ``frame_size`` for tracks that have none.
     """
 
     def __init__(
-        self, *, samples_per_step: int | None = None, max_gap_sec: float = 0.0, allow_missing: bool = False
+        self,
+        *,
+        samples_per_step: int | None = None,
+        max_gap_sec: float = 0.0,
+        allow_missing: bool = False,
+        square: bool = False,
+        frame_size: Sequence[int] | None = None,
     ) -> None:
+        if frame_size is not None and not (len(frame_size) == 2 and min(frame_size) > 0):
+            raise ValueError(f"frame_size must be a width and a height, not {frame_size!r}")
+        self.square, self.frame_size = square, tuple(frame_size) if frame_size else None
         self.samples_per_step, self.max_gap_sec, self.allow_missing = samples_per_step, max_gap_sec, allow_missing
 
     def transform(self, results: dict) -> dict:
@@ -56,9 +68,14 @@ class HandLandmark(BaseTransform):
         track = results.get("hand_track") or self._read(Path(results["hands_path"]), results.get("hands_format"))
         times = grid.sample_times(self.samples_per_step) if self.samples_per_step else grid.sample_times()[:, 0]
         hands, mask = track.sample(times, reach_sec=grid.step_sec / 2, max_gap_sec=self.max_gap_sec)
+        frame_size = track.frame_size or self.frame_size
+        if self.square and frame_size:
+            width, height = np.divide(frame_size, max(frame_size))
+            scale, shift = np.array([[width, height, width, 1], [(1 - width) / 2, (1 - height) / 2, 0, 0]], np.float32)
+            hands = hands * scale + shift * mask[..., None]
         results["hands"] = hands.reshape(*times.shape, 2 * NUM_JOINTS, 4)
         results["hands_mask"] = mask.reshape(*times.shape, 2 * NUM_JOINTS)
-        results["frame_size"] = track.frame_size
+        results["frame_size"] = frame_size
         return results
 
     def _read(self, path: Path, declared: Mapping[str, Any] | None) -> HandTrack:
