@@ -22,12 +22,13 @@ _MAX_BYTES = 8 * 2**30
 _FEATURE_NAMES = dict(
     video_dim="video features of width",
     text_dim="text features of width",
+    objects_dim="object features of width",
     step_sec="a step, in seconds, of",
     video_kind="video features from",
     text_kind="text features from",
 )
 _FEATURE_RANGES: dict[str, tuple[Any, Any, Any]] = dict(
-    video_dim=(int, 1, 2**16), text_dim=(int, 1, 2**16), step_sec=(int | float, 1e-3, MAX_CLIP_SEC)
+    dict.fromkeys(("video_dim", "text_dim", "objects_dim"), (int, 1, 2**16)), step_sec=(int | float, 1e-3, MAX_CLIP_SEC)
 )
 
 logger = logging.getLogger("handtraj_plugin")

@@ -75,3 +75,5 @@ def load_config(
 
 def set_feature_widths(cfg: Config, features: Mapping[str, Any]) -> None:
     cfg.model.backbone.update({key: features[key] for key in ("video_dim", "text_dim") if features[key]})
+    if features.get("objects_dim") and (encoder := (cfg.model.get("stream_encoders") or {}).get("objects")):
+        encoder.in_dim = features["objects_dim"]

@@ -13,8 +13,8 @@ from mmengine.registry import Registry
 from ..errors import InputError
 from ..registry import DATASETS, MODELS, SCOPE, TRANSFORMS
 
-OF_ONE_RUN = ("amp", "clips", "data_root", "memory_mb", "out_file", "queries")
-_OF_THE_DATA = ("ann_file", "split", "step_sec")  # features are compared by their own metadata
+OF_ONE_RUN = ("amp", "clips", "data_root", "memory_mb", "out_file", "queries", "unpack")
+_OF_THE_DATA = ("allow_misfit", "ann_file", "skip_flawed", "split", "step_sec", "test_mode")  # never compared
 _CONTROL = "training.shuffle_hands"
 _MAX_VALUES, _MAX_DEPTH = 2_000, 12
 

@@ -61,7 +61,7 @@ def unused_gpu() -> str | None:
         return None
     gpu, _, driver = listed.stdout.decode(errors="replace").splitlines()[0].rpartition(", ")
     build = f"CUDA {torch.version.cuda}, which does not start with driver {driver}" if torch.version.cuda else "CPUs"
-    return f"this machine has a {gpu}, but torch {torch.__version__} is built for {build}. Install another torch build"
+    return f"there is a GPU ({gpu}), but torch {torch.__version__} is built for {build}. Install another torch build"
 
 
 def _problem(device: torch.device) -> str | None:
