@@ -10,8 +10,9 @@ from typing import Any
 from mmengine.config import Config
 
 from .. import config_names
+from ..datasets import NLQDataset
 from ..engine.checkpoints import read_checkpoint
-from ..engine.config import LOADERS, ConfigSource, load_config, set_feature_widths
+from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
@@ -56,11 +57,7 @@ def test(
         _forget_other_annotations(config.test_dataloader.dataset, data_root, split)
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     with building(cfg):
-        options = cfg.test_dataloader.dataset
-        options.split = split or _default_split(cfg)
-        own_loader = cfg.get(f"{options.split}_dataloader")
-        options.setdefault("ann_file", own_loader and own_loader.dataset.get("ann_file"))
-        dataset = build_dataset(cfg.test_dataloader)
+        dataset = choose_test_split(cfg, split)
         set_feature_widths(cfg, require_usable(cfg, ["test_dataloader"]))
     if metrics:
         cfg.test_evaluator.metrics = list(metrics)
@@ -95,16 +92,22 @@ def _tell_apart(config: ConfigSource | None, checkpoint: str | Path | None) -> t
     return None, config
 
 
-def _default_split(cfg: Config) -> str:
-    dataset = cfg.test_dataloader.dataset
-    root, named = (
-        DataRoot(dataset.data_root),
-        any(cfg[name].dataset.get("ann_file") for name in LOADERS[1:] if cfg.get(name)),
-    )
-    if dataset.split == "val" and not named and not root.has_split("val") and root.has_split("test"):
-        logger.warning("%s has no val split: testing its test split.", dataset.data_root)
-        return "test"
-    return dataset.split
+def choose_test_split(cfg: Config, split: str | None = None) -> NLQDataset:
+    """Point the test loader at ``split``, and build its dataset. Without a val split, test or train stands in."""
+    options = cfg.test_dataloader.dataset
+
+    def own_file(name: str) -> str | None:
+        loader = cfg.get(f"{name}_dataloader")
+        return loader.dataset.get("ann_file") if loader else None
+
+    if not split and options.split == "val" and not options.get("ann_file"):
+        root = DataRoot(options.data_root, options.get("data_prefix"))
+        split = next((name for name in ("val", "test", "train") if own_file(name) or root.has_split(name)), "val")
+        if split != "val":
+            logger.warning("%s has no val split: testing its %s split.", options.data_root, split)
+    options.split, options.test_mode = split or options.split, True
+    options.setdefault("ann_file", own_file(options.split))
+    return build_dataset(cfg.test_dataloader)
 
 
 def _forget_other_annotations(dataset: Any, data_root: str | Path | None, split: str | None) -> None:

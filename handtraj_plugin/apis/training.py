@@ -79,7 +79,11 @@ def train(
 
 def _drop_missing_validation(cfg: Config) -> None:
     dataset = cfg.val_dataloader.dataset if cfg.get("val_dataloader") else None
-    if dataset and not dataset.get("ann_file") and not DataRoot(dataset.data_root).has_split(dataset.split):
+    if (
+        dataset
+        and not dataset.get("ann_file")
+        and not DataRoot(dataset.data_root, dataset.get("data_prefix")).has_split(dataset.split)
+    ):
         logger.warning("%s has no %s split: training without validation.", dataset.data_root, dataset.split)
         dataset = None
     if not dataset:

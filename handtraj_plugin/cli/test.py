@@ -18,7 +18,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("checkpoint", metavar="CKPT", help="ours or GroundNLQ's").required = False
     parser.add_argument("--untrained", action="store_true", help="score frames against text, without a checkpoint")
     add_data_options(parser)
-    parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, or test where there is none")
+    parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test, else train")
     parser.add_argument("--out", metavar="FILE", help="write the predictions in the Ego4D challenge's format")
     parser.add_argument("--metrics", nargs="+", default=(), metavar="NAME", help="also these, such as R1@0.7 or mAP")
     add_any_answer_option(parser)
@@ -31,14 +31,29 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.untrained == bool(args.config):
         raise InputError("test needs CKPT, CONFIG CKPT or --untrained, and only one of them")
+    if args.untrained and not args.data_root:
+        raise InputError("--untrained needs --data-root")
     from mmengine.dist import is_main_process
 
     from ..evaluation.recall import format_scores
 
     prepare_process()
-    scores = _trained(args)
+    scores = _untrained(args) if args.untrained else _trained(args)
     if scores and is_main_process():
         print(json.dumps(scores, indent=1) if args.json else format_scores(scores))
+
+
+def _untrained(args: argparse.Namespace) -> dict[str, Any] | None:
+    from ..apis.untrained import test_untrained
+
+    return test_untrained(
+        args.data_root,
+        split=args.split,
+        out=args.out,
+        metrics=args.metrics,
+        any_answer=args.any_answer,
+        cfg_options=cfg_options(args),
+    )
 
 
 def _trained(args: argparse.Namespace) -> dict[str, Any] | None:

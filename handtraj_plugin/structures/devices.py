@@ -79,7 +79,7 @@ def _problem(device: torch.device) -> str | None:
             return (
                 f"torch {torch.__version__} is built for CUDA {torch.version.cuda} and has no code for the"
                 f" {torch.cuda.get_device_name(device)} (compute capability {major}.{minor})."
-                " Install a build for an older CUDA: those for CUDA 12.6 cover V100s"
+                " For a V100, install torch 2.14 or older, built for CUDA 12.6"
             )
     return None
 
