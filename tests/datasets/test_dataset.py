@@ -5,8 +5,10 @@ import pytest
 from mmengine.dataset import DefaultSampler
 
 from handtraj_plugin.datasets import ClipBatchSampler, NLQDataset, nlq_collate
+from handtraj_plugin.datasets.stored_clip import read_clip
 from handtraj_plugin.datasets.transforms import HandLandmark
 from handtraj_plugin.errors import InputError
+from handtraj_plugin.fileio.data_root import DataRoot
 from handtraj_plugin.structures import HandTrack
 
 
@@ -85,3 +87,34 @@ def test_square_hands_have_one_shape_in_any_frame():
                 HandLandmark(square=True, frame_size=given)(results)["hands"], expected, atol=1e-6
             )
             assert np.abs(HandLandmark()(results)["hands"] - expected).max() > 0.05
+
+
+def test_remembered_arrays_are_bounded_and_safe_from_callers(own_root):
+    kept, bounded = (NLQDataset(data_root=own_root, split="val", memory_mb=size) for size in (1, 0.01))
+    first, expected = kept[0], bounded[0]
+    first["video"][:], first["texts"][0][:] = 0, 0
+    (own_root / "video/generated-val-000.npz").write_text("gone")
+    for key in ("video", "texts"):
+        assert np.array_equal(kept[0][key], expected[key]) and np.any(expected[key])
+    with pytest.raises(InputError, match="generated-val-000"):
+        bounded[0]
+
+
+def test_an_unknown_part_needs_a_transform_that_could_read_it(data_root):
+    options = dict(data_root=data_root, split="val", data_prefix=dict(video2="video"))
+    with pytest.raises(InputError, match=r"data_prefix\.video2: no transform reads"):
+        NLQDataset(**options, pipeline=[dict(type="HandLandmark")])
+    assert NLQDataset(**options, pipeline=[lambda results: results])[0]["video2_dir"] == data_root / "video"
+
+
+def test_a_stored_clip_is_what_the_dataset_reads(own_root):
+    (own_root / "slow").mkdir()
+    for path in own_root.glob("video/*.npz"):
+        np.save(own_root / f"slow/{path.stem}.npy", np.arange(30.0)[:, None])
+    parts = dict(video=["video", dict(path="slow", step_sec=2)], hands=dict(units="metres"))
+    dataset = NLQDataset(data_root=own_root, split="val", data_prefix=parts, pipeline=[dict(type="HandLandmark")])
+    results, clip = dataset[0], read_clip(DataRoot(own_root, parts), "generated-val-000")
+    assert np.array_equal(clip.features, results["video"]) and dataset.metainfo["video_dim"] == 33
+    assert clip.meta.step_sec == results["grid"].step_sec and clip.query == dataset.queries[0]
+    assert results["frame_size"] == (1, 1)
+    assert np.array_equal(HandLandmark()(dict(hand_track=clip.hands, grid=results["grid"]))["hands"], results["hands"])
