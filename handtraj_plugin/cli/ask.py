@@ -2,54 +2,117 @@
 
 import argparse
 import json
-from typing import Any
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from .extract import add_encoder_options, add_hand_model_option
-from .options import cfg_options
+from ..errors import InputError
+from .extract import add_encoder_options, add_hand_model_option, add_method_option
+from .options import add_device_option, cfg_options
+
+if TYPE_CHECKING:
+    from ..inference.inferencer import NLQInferencer
 
 
 def add_parser(commands: Any) -> None:
-    summary = "answer questions about one video with time spans"
+    summary = "answer questions about a video or a folder of videos with time spans"
     description = f"{summary}. Without a checkpoint it is untrained, and does not use hands."
     parser = commands.add_parser("ask", help=summary, description=description)
-    parser.add_argument("video", metavar="VIDEO", help="a video, a file of stored features, or a clip of --data-root")
+    parser.add_argument(
+        "video",
+        metavar="VIDEO",
+        help="one or more videos or folders, a file of stored features, or a clip of --data-root",
+    )
     parser.add_argument("questions", metavar="QUESTION", nargs="+", help="each in its own quotes")
-    parser.add_argument("--config", help="the trained model's config: a file or a shipped name")
-    parser.add_argument("--checkpoint", metavar="CKPT", help="its weights")
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--cut", metavar="DIR", help="also save each span there as a clip")
     parser.add_argument("--report", metavar="FILE.html", help="also write a page with timelines and frames")
     parser.add_argument("--data-root", metavar="DIR", help="VIDEO is the name of a clip in this data root")
     parser.add_argument("--hands", metavar="FILE", help="a hands file to use instead of the clip's own")
-    add_encoder_options(parser)
-    parser.add_argument("--text-encoder", metavar="NAME", help="for the questions, if not the same as --encoder")
-    add_hand_model_option(parser)
-    parser.add_argument("--no-cache", action="store_true", help="keep the encoded video off the disk")
-    parser.add_argument("--amp", action="store_true", help="run the trained model in bfloat16")
-    parser.add_argument("--cfg-options", metavar="K=V", nargs="+", default=[], help="the overrides that training had")
+    add_inference_options(parser)
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace) -> None:
+def add_inference_options(parser: argparse.ArgumentParser, *, optional_cache: bool = True) -> None:
+    """What ``build_inferencer`` reads."""
+    parser.add_argument("--checkpoint", metavar="CKPT", help="a trained model")
+    parser.add_argument("--config", help="its config, if the checkpoint holds none: a file or a shipped name")
+    add_encoder_options(parser)
+    parser.add_argument("--text-encoder", metavar="NAME", help="for the questions, if not the same as --encoder")
+    add_method_option(parser)
+    add_hand_model_option(parser)
+    if optional_cache:
+        parser.add_argument("--no-cache", action="store_true", help="keep encoded videos off the disk")
+    add_device_option(parser)
+    parser.add_argument("--amp", action="store_true", help="run the trained model in bfloat16")
+    parser.add_argument(
+        "--cfg-options", metavar="K=V", nargs="+", action="extend", default=[], help="override keys of the config"
+    )
+
+
+def build_inferencer(args: argparse.Namespace) -> "NLQInferencer":
     from ..extractors.encoders import build_encoder
     from ..inference.inferencer import NLQInferencer
+    from ..structures.devices import choose_device
 
-    inferencer = NLQInferencer(
+    device = choose_device(getattr(args, "device", None))
+    return NLQInferencer(
         args.config,
         args.checkpoint,
-        encoder=build_encoder(args.encoder, args.encoder_type) if args.encoder_type else args.encoder,
+        encoder=build_encoder(args.encoder, args.encoder_type, device=str(device))
+        if args.encoder_type
+        else args.encoder,
         text_encoder=args.text_encoder,
         hand_model=args.hand_model,
-        cache=not args.no_cache,
+        method=getattr(args, "method", None),
+        cache=not getattr(args, "no_cache", False),
         amp=args.amp,
+        device=device,
         cfg_options=cfg_options(args),
     )
-    answers = inferencer(args.video, args.questions, data_root=args.data_root, hands=args.hands, report=args.report)
-    print(json.dumps(answers) if args.json else "\n".join(map(_format, answers)))
 
 
-def _format(answer: dict[str, Any]) -> str:
+def run(args: argparse.Namespace) -> None:
+    videos, questions = ([args.video], args.questions) if args.data_root else _split(args.video, args.questions)
+    options = dict(data_root=args.data_root, hands=args.hands, report=args.report, cut=getattr(args, "cut", None))
+    answers = build_inferencer(args)(videos, questions, **options)
+    with_files = not args.data_root and (len(videos) > 1 or os.path.isdir(videos[0]))
+    print(json.dumps(answers) if args.json else "\n".join(_format(answer, with_files) for answer in answers))
+
+
+def _split(first: str, words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The paths and the questions, which the shell hands over in one list."""
+    from ..fileio.annotations import VIDEO_SUFFIXES
+
+    videos, questions = [first], []
+    for number, word in enumerate(words, 1):
+        is_bare = word.isalnum()  # such as "kitchen", which may be a question and a folder's name at once
+        if os.path.exists(word) and word.strip(". "):
+            is_path = not is_bare or (os.path.isdir(word) and number < len(words) and not questions)
+        else:  # a mistyped name must not pass for a question
+            is_path = Path(word).suffix.lower() in VIDEO_SUFFIXES and (len(word.split()) == 1 or "/" in word)
+        (videos if is_path else questions).append(word)
+    if not questions:
+        raise InputError(f"{words[-1]}: is a file or folder; add a question after it, in quotes")
+    return videos, questions
+
+
+def _format(answer: dict[str, Any], with_files: bool) -> str:
     lines = [f"  {_clock(start)} to {_clock(end)}  score {score:.3f}" for start, end, score in answer["spans"]]
-    return "\n".join([answer["query"], *(lines or ["  no answer"])])
+    if with_files:
+        lines = [f"{line}  {_shown(video)}" for line, video in zip(lines, answer["videos"], strict=True)]
+    if "clips" in answer:
+        lines = [f"{line}  saved as {_shown(clip)}" for line, clip in zip(lines, answer["clips"], strict=True)]
+    if not answer["found"]:
+        lines.insert(0, "  Not found. The best guesses:" if lines else "  Not found.")
+    return "\n".join([answer["query"], *lines])
+
+
+def _shown(file: str) -> str:
+    """From the current folder where it lies below that, and without what a terminal would act on."""
+    path = Path(file).relative_to(Path.cwd()) if Path(file).is_relative_to(Path.cwd()) else file
+    return "".join(letter if letter.isprintable() else "?" for letter in str(path))
 
 
 def _clock(time_sec: float) -> str:

@@ -10,8 +10,15 @@ _MAX_SPANS = 5
 
 def similarity_answer(query: Query, embedding: np.ndarray, frames: np.ndarray, step_sec: float) -> Prediction:
     """Each span is a peak at half its height above the video's median, and its score is the peak's cosine."""
-    cosine = frames @ embedding / (np.linalg.norm(frames, axis=1) * np.linalg.norm(embedding)).clip(1e-12)
-    curve = _smoothed(cosine, round(_SMOOTH_SEC / step_sec))
+    return curve_answer(query, similarity_curve(embedding, frames, np.linalg.norm(frames, axis=1), step_sec), step_sec)
+
+
+def similarity_curve(embedding: np.ndarray, frames: np.ndarray, norms: np.ndarray, step_sec: float) -> np.ndarray:
+    cosine = frames @ embedding.astype(frames.dtype) / (norms * np.linalg.norm(embedding)).clip(1e-12)
+    return _smoothed(cosine, round(_SMOOTH_SEC / step_sec))
+
+
+def curve_answer(query: Query, curve: np.ndarray, step_sec: float) -> Prediction:
     peaks, rows = zip(*_peaks(curve), strict=True)
     return Prediction(
         clip_uid=query.clip_uid,

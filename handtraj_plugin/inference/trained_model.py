@@ -1,21 +1,32 @@
 """A checkpoint, ready to answer questions about arrays in memory."""
 
+import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..datasets import nlq_collate
 from ..datasets.nlq_dataset import build_pipeline, clip_results
-from ..engine.checkpoints import feature_mismatches, features_of, fit_weights, read_checkpoint
-from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.checkpoints import feature_mismatches, features_of, fit_weights, read_checkpoint, warn_of_method
+from ..engine.config import ConfigSource
+from ..engine.recorded_config import checkpoint_config
 from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..registry import MODELS, build
 from ..structures import HandTrack, Prediction, Query
-from ..structures.devices import default_device
+from ..structures.devices import DeviceName, choose_device
+
+logger = logging.getLogger(__name__)
+
+
+class ModelClip(NamedTuple):
+    video: np.ndarray
+    inputs: dict[str, Any]
+    step_sec: float
 
 
 class TrainedModel:
@@ -23,31 +34,69 @@ class TrainedModel:
 
     def __init__(
         self,
-        config: ConfigSource,
+        config: ConfigSource | None,
         checkpoint: str | Path,
         *,
         amp: bool = False,
+        device: DeviceName = None,
         cfg_options: Mapping[str, Any] | None = None,
     ) -> None:
-        cfg, stored = load_config(config, amp=amp, cfg_options=cfg_options), read_checkpoint(checkpoint)
+        device = choose_device(device)
+        stored = read_checkpoint(checkpoint)
+        cfg = checkpoint_config(checkpoint, stored, config, amp=amp, device=device, cfg_options=cfg_options)
         self.checkpoint, self.features = checkpoint, features_of(stored)
         with building(cfg):
-            dataset = cfg.test_dataloader.dataset
+            self.dataset = dataset = cfg.test_dataloader.dataset
             self.features["step_sec"] = self.features["step_sec"] or dataset.step_sec
-            set_feature_widths(cfg, self.features)
             self.model = build(MODELS, cfg.model)
             self.pipeline = build_pipeline(dataset.get("pipeline", ()))
-        if others := set(self.model.stream_encoders) - {"hands"}:
-            raise InputError(f"{cfg.filename}: reads {', '.join(others)}, which only `handtraj test` can supply")
+        self.other_streams = sorted(set(self.model.stream_encoders) - {"hands"})
         with reading(checkpoint):
             self.model.load_state_dict(fit_weights(stored, self.model))
-        self.model.to(default_device()).eval()
+        self.model.to(device).eval()
         self.needs_hands = "hands" in self.model.stream_encoders
+        if dataset.get("shuffle_hands"):
+            logger.warning(
+                "%s: is a control, trained on other clips' hands; here it gets each video's own.", checkpoint
+            )
 
     def check(self, source: str | Path, **features: Any) -> None:
         """Refuse ``source`` if any of the given entries of ``features`` differs from the checkpoint's."""
         if differences := feature_mismatches(self.features, features):
             raise InputError(f"{source}: does not fit {self.checkpoint}, which {'; '.join(differences)}")
+
+    def note_method(self, method: str) -> None:
+        warn_of_method(self.checkpoint, self.features, {"video_method": method})
+
+    def refuse_other_streams(self) -> None:
+        if self.other_streams:
+            streams = " and ".join(self.other_streams)
+            raise InputError(
+                f"{self.checkpoint}: reads {streams}, which a video lacks; ask about a clip of --data-root"
+            )
+
+    def encode(
+        self,
+        video: np.ndarray,
+        *,
+        hands: HandTrack | None = None,
+        step_sec: float | None = None,
+        streams: Mapping[str, Any] | None = None,
+    ) -> ModelClip:
+        if not streams:
+            self.refuse_other_streams()
+        inputs = dict(streams or {}, hand_track=hands or HandTrack.empty())
+        return ModelClip(video, inputs, step_sec or self.features["step_sec"])
+
+    def answer(
+        self, clip: ModelClip, queries: Sequence[Query], texts: Sequence[np.ndarray], embeddings: np.ndarray | None
+    ) -> list[Prediction]:
+        inputs = dict(clip.inputs)
+        for known in inputs.pop("queries", ()):
+            queries = [replace(q, video_uid=known.video_uid, video_start_sec=known.video_start_sec) for q in queries]
+        results = clip_results(queries, clip.video, texts, clip.step_sec, embeddings=embeddings)
+        batch = nlq_collate([self.pipeline(results | inputs)])
+        return [sample.prediction for sample in self.model.test_step(batch)]
 
     def predict(
         self,
@@ -58,6 +107,4 @@ class TrainedModel:
         hands: HandTrack | None = None,
     ) -> list[Prediction]:
         """Answers about one clip, from float32 ``video (T, C)`` and a ``(L, C)`` text for each query."""
-        results = clip_results(queries, video, texts, self.features["step_sec"])
-        batch = nlq_collate([self.pipeline(results | dict(hand_track=hands or HandTrack.empty()))])
-        return [sample.prediction for sample in self.model.test_step(batch)]
+        return self.answer(self.encode(video, hands=hands), queries, texts, None)
