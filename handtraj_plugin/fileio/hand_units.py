@@ -91,4 +91,4 @@ def _looks_metric(track: HandTrack) -> bool:
     at_origin = (np.abs(centres[:, :2]) < 0.12).all(-1)
     outside = ((centres[:, :2] < -0.1) | (centres[:, :2] > 1.25)).any(-1)
     ahead = depth > np.maximum(_extents(hands)[:, 2], 0.1)
-    return bool((at_origin | outside | ahead).mean() > 0.5)
+    return bool((at_origin | outside | ahead).mean() > 0.8)
