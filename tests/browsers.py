@@ -62,7 +62,7 @@ class Browser:
     def until(self, condition):
         from selenium.webdriver.support.wait import WebDriverWait
 
-        return WebDriverWait(self.driver, 120, poll_frequency=0.05).until(lambda _: condition())
+        return WebDriverWait(self.driver, 60, poll_frequency=0.05).until(lambda _: condition())
 
     def overflows(self):
         return self.run("return document.documentElement.scrollWidth > document.documentElement.clientWidth")

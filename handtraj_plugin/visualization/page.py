@@ -1,4 +1,4 @@
-"""The report as one HTML file that needs nothing else. Text is escaped here and set as text in the script."""
+"""Each page as one HTML file. Text is escaped here, and set as text in the scripts."""
 
 import base64
 import hashlib
@@ -26,6 +26,7 @@ def render_page(
     """``headline`` gives the large figures by label, and ``data`` goes to ``report.js``."""
     return _fill(
         "report",
+        ["drawing.js", "report.js"],
         title=escape(title),
         notes=_paragraphs(notes),
         headline="".join(
@@ -37,13 +38,17 @@ def render_page(
     )
 
 
-def _fill(name: str, **fields: str) -> str:
-    """A page's template with its style and script, each after the part that all pages share."""
+def render_live_page() -> str:
+    """The page of ``handtraj serve``, which asks its server for all data."""
+    return _fill("live", ["drawing.js", "player.js", "live.js"])
+
+
+def _fill(name: str, scripts: Sequence[str], **fields: str) -> str:
 
     def read(*file_names: str) -> str:
         return "".join(files(__package__).joinpath(file_name).read_text("utf-8") for file_name in file_names)
 
-    script = read("drawing.js", f"{name}.js")
+    script = read(*scripts)
     page = Template(read(f"{name}.html")).substitute(
         fields,
         style=read("drawing.css", f"{name}.css"),

@@ -43,8 +43,14 @@ def draw_hands(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
 
 def snapshots(video: Path, times_sec: np.ndarray, track: HandTrack | None) -> list[tuple[float, str]]:
     """For each time, the time actually shown and its picture as a JPEG data URI."""
+    pictures = jpeg_frames(video, times_sec, track)
+    return [(time_sec, "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()) for time_sec, jpeg in pictures]
+
+
+def jpeg_frames(video: Path, times_sec: np.ndarray, track: HandTrack | None) -> list[tuple[float, bytes]]:
+    """For each time, the time actually shown and its picture, with any hands drawn."""
     shown, poses = [], []
-    for time_sec in times_sec.tolist():
+    for time_sec in map(float, times_sec):
         pose = None
         if track is not None and len(track.times):
             row = np.abs(track.times - time_sec).argmin()
@@ -54,10 +60,10 @@ def snapshots(video: Path, times_sec: np.ndarray, track: HandTrack | None) -> li
         poses.append(pose)
     frames = frames_at(video, shown, _MAX_SIDE)
     images = (frame if pose is None else draw_hands(frame, pose) for frame, pose in zip(frames, poses, strict=True))
-    return list(zip(shown, map(_data_uri, images), strict=True))
+    return list(zip(shown, map(_jpeg, images), strict=True))
 
 
-def _data_uri(image: np.ndarray) -> str:
+def _jpeg(image: np.ndarray) -> bytes:
     cv2 = _opencv()
     _, jpeg = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg.tobytes()).decode()
+    return jpeg.tobytes()

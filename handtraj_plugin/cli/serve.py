@@ -1,0 +1,50 @@
+"""``handtraj serve``."""
+
+import argparse
+import logging
+import signal
+import socket
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, require
+from .ask import add_inference_options, build_inferencer
+
+
+def add_parser(commands: Any) -> None:
+    summary = "open a page on this computer to ask about a folder of videos, watch the answers and correct them"
+    parser = commands.add_parser("serve", help=summary, description=summary)
+    parser.add_argument("folder", metavar="FOLDER", help="the videos; nothing is written there")
+    parser.add_argument("--port", metavar="N", type=int, default=8765, help="default: 8765; 0 takes a free one")
+    parser.add_argument(
+        "--work-dir", metavar="DIR", help="for labels and trained models (default: in ~/.local/share/handtraj)"
+    )
+    add_inference_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    require("flask", "serve")
+    from werkzeug.serving import make_server
+
+    from ..apis.serve import Session
+    from .routes import ADDRESS, create_app
+
+    if not Path(args.folder).is_dir():
+        raise InputError(f"{args.folder}: no such folder")
+    try:
+        listener = socket.create_server((ADDRESS, args.port))
+    except (OSError, OverflowError) as error:
+        raise InputError(f"port {args.port} cannot be used: {error}. Choose another with --port") from None
+    with listener:
+        library = build_inferencer(args).library(args.folder)
+        session = Session(library, args.folder, work_dir=args.work_dir, device=args.device)
+        server = make_server(ADDRESS, args.port, create_app(session), threaded=True, fd=listener.fileno())
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a training is stopped too
+    with closing(session), suppress(KeyboardInterrupt):
+        session.start()
+        print(f"Open http://{ADDRESS}:{server.port}/ in a browser. Ctrl+C stops the server.")
+        print(f"Labels are saved in {session.workspace.labels_path}", flush=True)
+        server.serve_forever()

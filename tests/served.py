@@ -1,0 +1,52 @@
+"""Fixtures for the tests of ``handtraj serve``: a folder of generated videos, and sessions on it."""
+
+import shutil
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pytest
+
+from handtraj_plugin import NLQInferencer
+from handtraj_plugin.apis.serve import Session
+from handtraj_plugin.extractors.encoders import build_encoder
+from handtraj_plugin.extractors.hand_model import hand_model
+
+
+@pytest.fixture(scope="session")
+def odd_name():
+    return "=1+1 <img src=x> & #é.mp4"
+
+
+@pytest.fixture(scope="session")
+def served_files(tmp_path_factory, write_video, odd_name):
+    """Videos with a second of each colour (k is black), the last in a codec that no browser plays. And a cache."""
+    top = tmp_path_factory.mktemp("served")
+    for name, colours in {"cam1/a.mp4": "krrrk", "cam2/a.mp4": "gggkk", odd_name: "kkbbb"}.items():
+        images = [np.full((32, 48, 3), [220 * (colour == c) for c in "rgb"], np.uint8) for colour in colours]
+        frames = [image + 30 for image in images for _ in range(30)]
+        write_video(top / "videos" / name, frames, codec="mpeg4" if name == odd_name else "libx264")
+    (top / "videos" / "broken.mp4").write_text("not a video")
+    (top / "videos" / "notes.txt").write_text("private")
+    (top / "cache").mkdir()
+    shutil.copy(hand_model(), top / "cache")
+    return top
+
+
+@pytest.fixture
+def new_session(served_files, colours, tmp_path, monkeypatch):
+    """Opens a session, as a new start of the server does. Those of one test share their labels."""
+    monkeypatch.setenv("HANDTRAJ_CACHE", str(served_files / "cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
+    with ExitStack() as sessions:
+
+        def start(folder=served_files / "videos", wait=True):
+            library = NLQInferencer(encoder=build_encoder(colours[1], colours[3])).library(folder)
+            session = sessions.enter_context(
+                closing(Session(library, folder, train_options={"train_cfg.max_epochs": 2}))
+            )
+            if wait:
+                session.start()
+                session.indexing.wait()
+            return session
+
+        yield start
