@@ -42,7 +42,7 @@ class Player:
         return {"duration": clip.duration_sec, "direct": is_direct, "piece": PIECE_SEC, "hands": lane}
 
     def frame(self, name: str, time_sec: float) -> bytes:
-        return jpeg_frames(self._library.videos[name], np.array([time_sec]), self._track(name))[0][1]
+        return jpeg_frames(self._library.videos[name], [time_sec], self._track(name))[0][1]
 
     def hands(self, name: str, start_sec: float) -> dict[str, Any]:
         """For a piece's frames, each hand's joints as ``[x, y]``, or None where one is not seen."""

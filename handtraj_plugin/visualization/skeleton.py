@@ -1,6 +1,7 @@
 """Frames with the hands' skeletons drawn on them, as in the paper's Figure 1."""
 
 import base64
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,20 @@ def draw_hands(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     return image
 
 
-def snapshots(video: Path, times_sec: np.ndarray, track: HandTrack | None) -> list[tuple[float, str]]:
+def _draw_inset(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """Hands measured in metres do not line up with the picture, so they get a dark square in its corner."""
+    image, side = image.copy(), max(1, min(image.shape[:2]) // 2)
+    image[:side, :side] = draw_hands(image[:side, :side] // 4, landmarks)
+    return image
+
+
+def snapshots(video: Path, times_sec: Iterable[float], track: HandTrack | None) -> list[tuple[float, str]]:
     """For each time, the time actually shown and its picture as a JPEG data URI."""
     pictures = jpeg_frames(video, times_sec, track)
     return [(time_sec, "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()) for time_sec, jpeg in pictures]
 
 
-def jpeg_frames(video: Path, times_sec: np.ndarray, track: HandTrack | None) -> list[tuple[float, bytes]]:
+def jpeg_frames(video: Path, times_sec: Iterable[float], track: HandTrack | None) -> list[tuple[float, bytes]]:
     """For each time, the time actually shown and its picture, with any hands drawn."""
     shown, poses = [], []
     for time_sec in map(float, times_sec):
@@ -59,7 +67,8 @@ def jpeg_frames(video: Path, times_sec: np.ndarray, track: HandTrack | None) -> 
         shown.append(time_sec)
         poses.append(pose)
     frames = frames_at(video, shown, _MAX_SIDE)
-    images = (frame if pose is None else draw_hands(frame, pose) for frame, pose in zip(frames, poses, strict=True))
+    draw = draw_hands if track is None or track.on_picture else _draw_inset
+    images = (frame if pose is None else draw(frame, pose) for frame, pose in zip(frames, poses, strict=True))
     return list(zip(shown, map(_jpeg, images), strict=True))
 
 

@@ -13,6 +13,7 @@ from handtraj_plugin.fileio.hands import write_hands
 from handtraj_plugin.fileio.predictions import write_predictions
 from handtraj_plugin.structures import HandTrack, Prediction, Query
 from handtraj_plugin.visualization import cards
+from handtraj_plugin.visualization.skeleton import snapshots
 
 MARKUP = "</script><!--<img src=x> $title & more"
 
@@ -118,3 +119,11 @@ def test_text_stays_text(queries, tmp_path):
     assert "<img" not in out.read_text("utf-8")
     assert data_of(out)["questions"][0]["text"] == MARKUP
     assert "44 questions have no prediction" in out.read_text("utf-8")
+
+
+def test_hands_in_metres_are_drawn_in_a_corner(root):
+    landmarks = np.zeros((1, 2, 21, 4))
+    landmarks[:, 1] = np.random.default_rng(0).uniform(0.3, 0.9, (21, 4))
+    ((_, uri),) = snapshots(root / "kitchen.mp4", [2], HandTrack(landmarks, np.array([2.0]), on_picture=False))
+    is_green = (image := decode(uri))[..., 1] - image[..., 2] > 40
+    assert is_green[:32, :32].sum() == is_green.sum() > 0
