@@ -71,7 +71,11 @@ def test_headings_and_times_as_people_write_them(read, headings, cells):
         ("start,end", "1,2,,", (1, 2)),
         ("start,end,take", "0:01:05,0:01:09,500", (65, 69)),
         ("start,end,notes", "1,5,3", (1, 5)),
-        ("id,year", "1,2024\nb,Q,2,2025", None),
+        ("start,end,score", "1,5,3,\nb,Q,2,6,4,", (1, 5)),
+        ("start,end,notes", "00:01:05,130,fine", (65, 130)),
+        ("start,end,notes", "1,2,see 3 4## above", (1, 2)),
+        ("person_id,take", "1,2", None),
+        ("number,year", "1,2024\nb,Q,2,2025", None),
     ],
 )
 def test_other_units_and_harmless_neighbours(read, headings, cells, span):
@@ -92,6 +96,7 @@ def test_other_units_and_harmless_neighbours(read, headings, cells, span):
         ("start,end,template,who", "1:05,500,1:09,250", "'1:05,500' is one time"),
         ("start,end,notes,who", "1,5,16,5", "'1,5' is one time"),
         ("start,end,who", "1,5,16,", "'1,5' is one time"),
+        ("start,end,who", "00:01:05,00:01:09,500,\nb,Q,00:02:05,00:02:09,250,", "is one time"),
         ("Debut,Fin", "1:05,1:09", "no column 'start'.*debut, fin"),
         ("t0,t1", "5,9.5", "no column 'start'.*t0, t1"),
         ("When", "1:05-1:09", "no column 'start'.*when"),

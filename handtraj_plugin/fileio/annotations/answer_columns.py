@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from ...errors import InputError
@@ -99,27 +100,33 @@ class AnswerColumns:
 
     def _split_time(self, row: list[str]) -> str | None:
         """A time such as ``00:01:05,500`` that its comma seems to have cut in two, moving the later cells along."""
-        after = max(self._times) + 1
-        spilled = row[after] if after < len(row) else ""
-        heading = self._table.headings[after] if after < len(self._table.headings) else ""
+        headings, after = self._table.headings, max(self._times) + 1
+        spilled = row[after] if after < len(row) else ""  # the cell that such a cut pushes out of the time columns
+        if spilled and not (_CLOCK.fullmatch(spilled) or _NUMBER.fullmatch(spilled)):
+            return None
+        in_remarks = after >= len(headings) or _REMARKS.search(headings[after])
+        too_long = len(row) > len(headings) and (in_remarks or not self._all_rows_alike)
+        in_text = in_remarks or after in self._table.columns.values() or not self._all(after, _NUMBER)
         for index in self._times:
             if index + 1 >= len(row) or not (_WHOLE_TIME.fullmatch(row[index]) and row[index + 1].isdigit()):
                 continue
-            time, thousandths = f"{row[index]},{row[index + 1]}", len(row[index + 1]) == 3
-            if index + 1 in self._times and ":" in time and thousandths and (time.count(":") == 2 or time[-3] == "0"):
-                return time
-            if not (_CLOCK.fullmatch(spilled) or _NUMBER.fullmatch(spilled)):
-                continue
-            if len(row) > len(self._table.headings) or (":" in time and _REMARKS.search(heading)):
-                return time
-            if ":" in time and index + 1 in self._times:  # a clock time, then a bare number, then one time too many
-                return time
-            wordy = after in self._table.columns.values() or not self._all(after, _NUMBER)
-            if ":" in time and thousandths and wordy:
-                return time
-            if _REMARKS.search(heading) and sum(cell.isdigit() for cell in row[min(self._times) : after + 2]) == 4:
-                return time
+            whole, fraction = row[index : index + 2]
+            if ":" not in whole:  # 1,5,16,5 is four plain numbers
+                both_cut = sum(cell.isdigit() for cell in row[min(self._times) : after + 2]) == 4
+                is_cut = spilled and (too_long or (in_remarks and both_cut))
+            elif index + 1 in self._times:  # a clock time as the start, and a bare number as the end
+                is_cut = ":" in spilled or (len(fraction) == 3 and (whole.count(":") == 2 or fraction[0] == "0"))
+                is_cut = is_cut or (spilled and (too_long or in_text))
+            else:
+                is_cut = too_long or in_remarks or (len(fraction) == 3 and (in_text or len(row) > len(headings)))
+            if is_cut:
+                return f"{whole},{fraction}"
         return None
+
+    @cached_property
+    def _all_rows_alike(self) -> bool:
+        """Several rows of one length, as from a program that ends each with a comma."""
+        return len(self._table.rows) > 1 and len({len(row) for _, row in self._table.rows}) == 1
 
     def _filled(self, index: int) -> list[str]:
         return [
@@ -153,7 +160,8 @@ class AnswerColumns:
                 starts, ends = ([self._table.seconds(cell, "") for cell in self._filled(index)] for index in pair)
             except InputError:
                 continue
-            is_row_number = len(starts) > 1 and all(later == earlier + 1 for earlier, later in pairwise(starts))
+            counts_up = len(starts) > 1 and all(later == earlier + 1 for earlier, later in pairwise(starts))
+            is_row_number = counts_up or self._table.headings[pair[0]].split("_")[-1] == "id"
             if len(starts) == len(ends) > 0 and not is_row_number and all(map(float.__lt__, starts, ends)):
                 return pair
         return ()

@@ -11,12 +11,13 @@ from ...structures import Query
 from ..tables import numbered_lines
 from .durations import durations_beside
 from .entries import Entries, tidy
+from .labels import has_header
 
 _LINE = re.compile(r"\s*(\S+)\s+(-?\d{1,9}(?:\.\d*)?)\s+(-?\d{1,9}(?:\.\d*)?)\s*##(.*)")
 
 
 def matches(first_lines: list[str]) -> bool:
-    return any(_LINE.fullmatch(line) and "," not in line.split()[0] for line in first_lines)
+    return any(map(_LINE.fullmatch, first_lines)) and not has_header("\n".join(first_lines))
 
 
 def entries(text: str, path: Path) -> Entries:
