@@ -4,6 +4,7 @@ _base_ = "handtraj.py"
 model = dict(stream_encoders=dict(gaze=dict(type="TrajectoryEncoder", num_landmarks=1, in_dim=3)))
 train_dataloader = val_dataloader = test_dataloader = dict(
     dataset=dict(
-        data_prefix=dict(gaze="gaze"), pipeline=[dict(type="HandLandmark"), dict(type="GazePoint", allow_missing=True)]
+        data_prefix=dict(gaze="gaze"),
+        pipeline=[dict(type="HandLandmark", square=True), dict(type="GazePoint", allow_missing=True)],
     )
 )

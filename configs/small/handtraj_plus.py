@@ -1,7 +1,7 @@
 # Our improvements on the paper's model, small.
 _base_ = "handtraj.py"
 
-landmarks = dict(type="HandLandmark", samples_per_step=4, max_gap_sec=0.6)
+landmarks = dict(type="HandLandmark", samples_per_step=4, max_gap_sec=0.6, square=True)
 kinematics = dict(type="HandKinematics")
 model = dict(
     stream_encoders=dict(hands=dict(num_landmarks=2, in_dim=122 + 63 * landmarks["samples_per_step"])),

@@ -3,6 +3,6 @@
 from . import transforms
 from .collate import nlq_collate
 from .nlq_dataset import NLQDataset
-from .sampler import ClipBatchSampler
+from .sampler import ClipBatchSampler, WholeClipSampler
 
-__all__ = ["ClipBatchSampler", "NLQDataset", "nlq_collate", "transforms"]
+__all__ = ["ClipBatchSampler", "NLQDataset", "WholeClipSampler", "nlq_collate", "transforms"]

@@ -6,19 +6,29 @@ import numpy as np
 import torch
 
 from ..registry import FUNCTIONS
+from ..structures import Query, TimeGrid
 from ..structures.data_sample import NLQDataSample
 
 
-def _padded(arrays: Sequence[np.ndarray], length: int) -> torch.Tensor:
-    batch = np.zeros((len(arrays), length, *arrays[0].shape[1:]), arrays[0].dtype)
+def _padded(arrays: Sequence[np.ndarray], length: int, fill: float = 0) -> torch.Tensor:
+    batch = np.zeros((len(arrays), length, *np.max([x.shape for x in arrays], 0)[1:]), arrays[0].dtype)
+    if fill:
+        batch.fill(fill)
     for row, array in zip(batch, arrays, strict=True):
-        row[: len(array)] = array
+        row[tuple(map(slice, array.shape))] = array
     return torch.from_numpy(batch)
+
+
+def data_sample(query: Query, grid: TimeGrid) -> NLQDataSample:
+    sample = NLQDataSample()
+    for name, value in ("query", query), ("grid", grid):
+        sample.set_field(value, name, field_type="metainfo")  # both are frozen: spare the constructor's deep copy
+    return sample
 
 
 @FUNCTIONS.register_module()
 def nlq_collate(clips: Sequence[dict], round_steps: int = 1) -> dict:
-    """Pad to the batch's longest clip and query. Each key ``K`` that has a ``K_mask`` is passed on as a stream.
+    """Pad to the batch's largest clip and query. Each key ``K`` that has a ``K_mask`` is passed on as a stream.
 
     Lengths that are multiples of ``round_steps`` recur, which pays for small models: a CPU compiles its convolutions
     anew for each length.
@@ -32,7 +42,12 @@ def nlq_collate(clips: Sequence[dict], round_steps: int = 1) -> dict:
         if f"{name}_mask" in clips[0]:
             inputs |= {key: _padded([clip[key] for clip in clips], steps) for key in (name, f"{name}_mask")}
     inputs["clip_index"] = torch.tensor([i for i, clip in enumerate(clips) for _ in clip["queries"]])
-    if "spans_sec" in clips[0]:
+    if "embeddings" in clips[0]:
+        inputs["embeddings"] = torch.from_numpy(np.concatenate([clip["embeddings"] for clip in clips]))
+    if all("spans_sec" in clip for clip in clips):
         inputs["spans"] = torch.from_numpy(np.concatenate([c["grid"].to_steps(c["spans_sec"]) for c in clips])).float()
-    samples = [NLQDataSample(metainfo=dict(query=query, grid=c["grid"])) for c in clips for query in c["queries"]]
+        others = [c["grid"].to_steps(spans) for c in clips for spans in c.get("other_spans_sec", ())]
+        if len(others) == len(texts) and (most := max(map(len, others))):
+            inputs["other_spans"] = _padded(others, most, np.nan).float()
+    samples = [data_sample(query, c["grid"]) for c in clips for query in c["queries"]]
     return dict(inputs=inputs, data_samples=samples)

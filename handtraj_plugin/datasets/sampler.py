@@ -53,5 +53,33 @@ class ClipBatchSampler(Sampler[list[int]]):
         return math.ceil(len(self.sampler.dataset) / (self.batch_size * self.sampler.world_size))
 
 
+@DATA_SAMPLERS.register_module()
+class WholeClipSampler(Sampler[list[int]]):
+    """For training: a batch is the queries of one clip, or ``batch_size`` of them where it has more.
+
+    An epoch goes through the data again until it has ``min_batches``, so that a few clips get enough updates.
+    """
+
+    def __init__(self, sampler: Any, batch_size: int, min_batches: int = 1) -> None:
+        if min(batch_size, min_batches) < 1:
+            raise ValueError("batch_size and min_batches must be at least 1")
+        self.sampler, self.batch_size, self.min_batches = sampler, batch_size, min_batches
+        self._clips = list(sampler.dataset.by_clip(range(len(sampler.dataset))).values())
+
+    def __iter__(self) -> Iterator[list[int]]:
+        rng, total = np.random.default_rng([self.sampler.seed, self.sampler.epoch]), len(self) * self.sampler.world_size
+        batches: list[SeededBatch] = []
+        while len(batches) < total:
+            parts = [part for clip in self._clips for part in np.array_split(rng.permutation(clip), self._parts(clip))]
+            batches += [SeededBatch(parts[i].tolist(), int(rng.integers(2**32))) for i in rng.permutation(len(parts))]
+        return iter(batches[self.sampler.rank : total : self.sampler.world_size])
+
+    def __len__(self) -> int:
+        return max(self.min_batches, math.ceil(sum(map(self._parts, self._clips)) / self.sampler.world_size))
+
+    def _parts(self, clip: list[int]) -> int:
+        return math.ceil(len(clip) / self.batch_size)
+
+
 def _cut(indices: list[int], size: int) -> list[list[int]]:
     return [indices[start : start + size] for start in range(0, len(indices), size)]

@@ -1,9 +1,23 @@
 """The networks. They take and return tensors, and read no files."""
 
 from .backbones.groundnlq import GroundNLQBackbone
+from .backbones.match import MatchBackbone
+from .backbones.objects import ObjectEncoder
 from .backbones.trajectory import TrajectoryEncoder
+from .heads.match_head import MatchHead
 from .heads.segment_head import SegmentHead
 from .localizers.nlq_localizer import NLQLocalizer
 from .necks.gated_fusion import GatedTrajectoryFusion
+from .preprocessor import NLQDataPreprocessor
 
-__all__ = ["GatedTrajectoryFusion", "GroundNLQBackbone", "NLQLocalizer", "SegmentHead", "TrajectoryEncoder"]
+__all__ = [
+    "GatedTrajectoryFusion",
+    "GroundNLQBackbone",
+    "MatchBackbone",
+    "MatchHead",
+    "NLQDataPreprocessor",
+    "NLQLocalizer",
+    "ObjectEncoder",
+    "SegmentHead",
+    "TrajectoryEncoder",
+]

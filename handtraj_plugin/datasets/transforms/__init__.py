@@ -4,12 +4,14 @@ from .augment import DropHands, JitterWindows, RandomHandView, RandomTimeWarp
 from .kinematics import HandKinematics
 from .objects import ObjectFeatures
 from .streams import GazePoint, HandLandmark
+from .summary import HandSummary
 
 __all__ = [
     "DropHands",
     "GazePoint",
     "HandKinematics",
     "HandLandmark",
+    "HandSummary",
     "JitterWindows",
     "ObjectFeatures",
     "RandomHandView",

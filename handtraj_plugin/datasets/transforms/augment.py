@@ -37,7 +37,8 @@ class RandomTimeWarp(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         grid, last_row = results["grid"], results["grid"].num_steps - 1
-        answers = grid.to_steps(results["spans_sec"]).clip(0, last_row)
+        answers = grid.to_steps(np.concatenate([results["spans_sec"], *results.get("other_spans_sec", ())]))
+        answers = answers[~np.isnan(answers)].clip(0, last_row) if np.isfinite(answers).any() else np.r_[0, last_row]
         first = np.random.uniform(0, self.crop) * answers.min()
         last = last_row - np.random.uniform(0, self.crop) * (last_row - answers.max())
         speed = self.stretch ** np.random.uniform(-1, 1)

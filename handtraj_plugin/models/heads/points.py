@@ -25,7 +25,18 @@ class Points(NamedTuple):
 
 
 def assign(points: Points, spans: Tensor, *, top_stride: int, at_least_one: bool) -> tuple[Tensor, Tensor]:
-    """Which points ``(B, P)`` are positive for ``spans (B, 2)`` in steps, and every point's target offsets."""
+    """Which points ``(B, P)`` are positive for ``spans`` in steps, and every point's target offsets.
+
+    ``spans`` is ``(B, 2)``, or ``(B, K, 2)`` for several answers; NaN stands for none. A point that is positive for two
+    answers takes the shorter.
+    """
+    if spans.ndim == 3:
+        each = points._replace(mask=points.mask.repeat_interleave(spans.shape[1], 0))
+        found = assign(each, spans.flatten(0, 1), top_stride=top_stride, at_least_one=at_least_one)
+        positive, targets = (x.unflatten(0, spans.shape[:2]) for x in found)
+        shortest = torch.where(positive, targets.sum(-1), torch.inf).argmin(1, keepdim=True)
+        return positive.any(1), targets.take_along_dim(shortest[..., None], 1).squeeze(1)
+    exists, spans = ~spans[:, :1].isnan(), spans.nan_to_num()
     steps, strides = points.steps, points.strides
     distances = torch.stack([steps - spans[:, :1], spans[:, 1:] - steps], -1)
     off_centre = (steps - spans.mean(1, keepdim=True)).abs() / strides
@@ -37,7 +48,7 @@ def assign(points: Points, spans: Tensor, *, top_stride: int, at_least_one: bool
         cost = torch.where(points.mask, off_centre + 1e3 * ~in_range, torch.inf)
         nearest = torch.arange(len(steps), device=steps.device) == cost.argmin(1, keepdim=True)
         positive = positive | (nearest & ~positive.any(1, keepdim=True))
-    return positive, distances.clamp(min=0) / strides[:, None]
+    return positive & exists, distances.clamp(min=0) / strides[:, None]
 
 
 def focal_loss(logits: Tensor, positive: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ...registry import MODELS
 from ...structures import soft_nms
-from ..layers import ConvStack, TimeConv, masked, pad_steps
+from ..layers import ConvStack, TimeConv, full_precision, masked, pad_steps
 from .points import MAX_POSITIVES, Points, assign, diou_loss, focal_loss, rank_loss
 
 _PRIOR = 0.01
@@ -19,7 +19,7 @@ _REACH = 3  # steps to each side that three convolutions read
 
 def _branch(tower: ConvStack, out: TimeConv, x: Tensor, mask: Tensor, inner: Tensor) -> Tensor:
     x = tower(x, mask, inner)
-    with torch.autocast(x.device.type, enabled=False):
+    with full_precision(x):
         return out(x.float())
 
 
@@ -75,7 +75,8 @@ class SegmentHead(nn.Module):
         if spans is None:
             offsets = _branch(self.reg_tower, self.reg_out, x, mask, inner)
         else:
-            chosen = self._assign(points, spans)[0].float().topk(min(MAX_POSITIVES, len(inner))).indices
+            most = MAX_POSITIVES * spans[0].numel() // 2
+            chosen = self._assign(points, spans)[0].float().topk(min(most, len(inner))).indices
             # Before the first step comes the last, a divider, which stands for the convolutions' zero padding.
             near = (chosen[..., None] + torch.arange(-_REACH, _REACH + 1, device=x.device)) % len(inner)
             rows = torch.arange(len(x), device=x.device)[:, None, None]
@@ -88,7 +89,7 @@ class SegmentHead(nn.Module):
         return assign(points, spans, top_stride=2 ** (len(self.level_norms) - 1), at_least_one=self.at_least_one)
 
     def loss(self, points: Points, spans: Tensor) -> dict[str, Tensor]:
-        """``loss_cls``, ``loss_reg`` and perhaps ``loss_rank``, for the true ``spans (B, 2)``, in steps."""
+        """``loss_cls``, ``loss_reg`` and perhaps ``loss_rank``, for the true ``spans``: see ``assign``."""
         positive, targets = self._assign(points, spans)
         normaliser = self.normaliser.lerp_(positive.sum().clamp(min=1).float(), 0.1).clone()
         losses = dict(

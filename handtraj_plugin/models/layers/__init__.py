@@ -2,8 +2,9 @@
 
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
-from .linear import Linear, TimeConv, masked, masked_mean, pad_steps
-from .window import EXCLUDED, Window, head_slopes
+from .linear import Linear, TimeConv, full_precision, masked, masked_mean, pad_steps
+from .moments import Novelty, Standardiser
+from .window import EXCLUDED, Window, excluding, head_slopes
 
 __all__ = [
     "EXCLUDED",
@@ -11,10 +12,14 @@ __all__ = [
     "ConvStack",
     "GroundBlock",
     "Linear",
+    "Novelty",
+    "Standardiser",
     "TextAttention",
     "TimeConv",
     "TransformerBlock",
     "Window",
+    "excluding",
+    "full_precision",
     "head_slopes",
     "masked",
     "masked_mean",

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .linear import Linear, TimeConv
-from .window import EXCLUDED, Window
+from .window import Window, excluding
 
 
 class Attention(nn.Module):
@@ -53,7 +53,7 @@ class TextAttention(Attention):
         key = key * key.shape[-1] ** -0.5
         keys = torch.einsum("blhd,hdc->bhlc", key, self.query.weight.unflatten(0, heads))
         offsets = torch.einsum("blhd,hd->bhl", key, self.query.bias.view(heads))
-        offsets = torch.where(text_mask[:, None], offsets, EXCLUDED)
+        offsets = excluding(offsets, text_mask[:, None])
         values = torch.einsum("blhd,chd->bhlc", value, self.proj.weight.unflatten(1, heads))
         values = values + self.proj.bias / self.num_heads  # each head's weights sum to 1
         scores = torch.baddbmm(offsets.flatten(1)[..., None], keys.flatten(1, 2), x.mT)

@@ -1,5 +1,7 @@
 """Linear layers and convolutions over channels-last ``(B, T, C)`` sequences."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -51,6 +53,11 @@ class TimeConv(nn.Conv1d):
         return _convolve(x, self.weight, self.bias, self.stride[0], self.groups)
 
 
+def full_precision(like: Tensor) -> AbstractContextManager:
+    """Suspend any autocast on the device of ``like``."""
+    return nullcontext() if like.is_meta else torch.autocast(like.device.type, enabled=False)
+
+
 def masked(x: Tensor, mask: Tensor) -> Tensor:
     """``x`` with zeros where ``mask``, which lacks the last axis, is false. NaN does not get through."""
     return torch.where(mask.unsqueeze(-1), x, 0)
@@ -58,7 +65,8 @@ def masked(x: Tensor, mask: Tensor) -> Tensor:
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
     """``(B, C)``: the mean of finite ``x (B, T, C)`` over the valid steps, and zero where there are none."""
-    return (mask.unsqueeze(1).to(x.dtype) @ x).squeeze(1) / mask.sum(1, keepdim=True).clamp(min=1)
+    shares = mask.to(torch.promote_types(x.dtype, torch.float32)) / mask.sum(1, keepdim=True).clamp(min=1)
+    return (shares.unsqueeze(1).to(x.dtype) @ x).squeeze(1)  # divided first, or float16 would overflow
 
 
 def pad_steps(x: Tensor, after: int = 1) -> Tensor:

@@ -1,33 +1,54 @@
 """The whole model."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from mmengine.model import BaseModel
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ...errors import InputError
 from ...registry import MODELS, build
 from ...structures import Prediction
 from ...structures.data_sample import NLQDataSample
+from ...structures.peaks import smoothed
 from ..backbones.groundnlq import EncodedClips
 from ..heads.points import Points
-from ..layers import pad_steps
+from ..layers import full_precision, pad_steps
+from ..necks.gated_fusion import ProjectedStream
+from . import late_fusion
+from .late_fusion import EncodedQueries, EncodedSteps, UntrainedFallback
 
 _CPU_STEPS_PER_PASS = 4096  # more than this at once falls out of the processor's cache
 _DEVICE_STEPS_PER_PASS = 2**17
+_LATE_STEPS_PER_PASS = 2**18  # of all of a pass's queries together: each step has ten candidate spans
+_HALF_TYPES = {False: None, True: torch.bfloat16, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+Inputs = Mapping[str, Tensor]
+_Answer = tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Tensor]]  # spans in steps, scores, timeline and gates
+
+
+class EncodedInputs(NamedTuple):
+    """What an early-fusion model knows of ``N`` clips before a query is read."""
+
+    clips: EncodedClips
+    streams: dict[str, ProjectedStream] | None
 
 
 @MODELS.register_module()
 class NLQLocalizer(BaseModel):
-    """GroundNLQ, and with ``stream_encoders`` and a ``neck`` the paper's model. Widths follow the backbone's.
+    """GroundNLQ or ``match``, by its backbone and head, and with ``stream_encoders`` and a ``neck`` their hand models.
 
     ``inputs`` holds ``video (N, T, C)`` for the batch's clips, ``text (B, L, C)`` for its queries, and a tensor for
-    each stream, all with a ``<name>_mask``; ``clip_index (B,)``; and for the loss ``spans (B, 2)`` in steps. Work that
-    does not depend on the query is done once for each clip. With ``amp`` the network multiplies in bfloat16, while
-    weights, losses and spans stay in float32.
+    each stream, all with a ``<name>_mask``; ``clip_index (B,)``; and ``embeddings (B, C)`` where frames and text share
+    a space. The loss needs ``spans (B, 2)`` in steps, and takes ``other_spans (B, K, 2)``; NaN stands for no answer.
+
+    Work that does not depend on the query is done once for each clip, in ``encode``; with a ``late_fusion`` backbone
+    that is nearly all, and ``fallback`` has the options of its ``UntrainedFallback``. Widths follow the backbone's.
+    With ``amp``, True or ``'float16'``, the network multiplies in 16 bits; weights, losses and spans stay in float32.
     """
 
     def __init__(
@@ -37,75 +58,169 @@ class NLQLocalizer(BaseModel):
         head: dict,
         stream_encoders: Mapping[str, dict] | None = None,
         neck: dict | None = None,
-        amp: bool = False,
+        fallback: dict | None = None,
+        amp: bool | str = False,
         data_preprocessor: dict | None = None,
     ) -> None:
-        super().__init__(data_preprocessor or dict(type="mmengine.BaseDataPreprocessor", non_blocking=True))
+        super().__init__(data_preprocessor or dict(type="handtraj_plugin.NLQDataPreprocessor"))
         encoders = {name: config for name, config in (stream_encoders or {}).items() if config is not None}
         if bool(encoders) != bool(neck):
             raise ValueError("stream_encoders and neck go together")
+        if amp not in _HALF_TYPES:
+            raise ValueError(f"amp must be False, True, 'bfloat16' or 'float16', not {amp!r}")
         self.amp = amp
         self.backbone = build(MODELS, backbone)
-        width = self.backbone.width
-        self.head = build(MODELS, head, width=width, num_levels=self.backbone.num_levels)
+        width, self.late_fusion = self.backbone.width, getattr(self.backbone, "late_fusion", False)
+        levels = {} if self.late_fusion else dict(num_levels=self.backbone.num_levels)
+        self.head = build(MODELS, head, width=width, **levels)
         self.stream_encoders = nn.ModuleDict({k: build(MODELS, v, out_dim=width) for k, v in encoders.items()})
         self.neck = build(MODELS, neck, width=width, streams=list(encoders))
+        if self.late_fusion:
+            self.fallback = UntrainedFallback(video_dim=self.backbone.video_dim, **(fallback or {}))
 
-    def forward(
-        self, inputs: Mapping[str, Tensor], data_samples: Sequence[NLQDataSample] = (), mode: str = "tensor"
-    ) -> Any:
+    def forward(self, inputs: Inputs, data_samples: Sequence[NLQDataSample] = (), mode: str = "tensor") -> Any:
         if mode == "loss":
             return self.loss(inputs)
         if mode == "predict":
             return self.predict(inputs, data_samples)
-        return self._passes(inputs, len(inputs["text"]))[0][0]
+        if self.late_fusion:
+            return self._curves(self.encode(inputs), self.encode_queries(inputs), inputs["clip_index"])[0]
+        return next(self._passes(self.encode(inputs), inputs, len(inputs["text"])))[0]
 
-    def loss(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """The losses, and the mean gates for the log."""
-        points, gates = self._passes(inputs, len(inputs["text"]), inputs["spans"])[0]
-        return self.head.loss(points, inputs["spans"]) | {f"gate_{name}": gate.mean() for name, gate in gates.items()}
-
-    @torch.no_grad()
-    def predict(self, inputs: Mapping[str, Tensor], data_samples: Sequence[NLQDataSample]) -> Sequence[NLQDataSample]:
-        """Give each sample its ``prediction``."""
-        video, samples = inputs["video"], iter(data_samples)
-        steps_per_pass = _CPU_STEPS_PER_PASS if video.is_cpu else _DEVICE_STEPS_PER_PASS
-        for points, gates in self._passes(inputs, max(1, steps_per_pass // video.shape[1])):
-            for row, (spans, scores, timeline) in enumerate(self.head.predict(points)):
-                sample = next(samples)
-                query, grid = sample.query, sample.grid
-                sample.prediction = Prediction(
-                    clip_uid=query.clip_uid,
-                    annotation_uid=query.annotation_uid,
-                    query_idx=query.query_idx,
-                    spans_sec=np.clip(grid.to_seconds(spans), 0, query.duration_sec or grid.duration_sec),
-                    scores=scores,
-                    timeline=timeline,
-                    gates={name: gate[row].tolist() for name, gate in gates.items()},
-                )
-        return data_samples
-
-    def _passes(
-        self, inputs: Mapping[str, Tensor], size: int, spans: Tensor | None = None
-    ) -> list[tuple[Points, dict[str, Tensor]]]:
-        """The head's output and the gates, for ``size`` queries at a time. ``spans`` is for one pass of all."""
+    def encode(self, inputs: Inputs) -> Any:
+        """What ``predict`` can use again for other queries about these clips. No text is needed."""
         if missing := [name for name in self.stream_encoders if name not in inputs]:
             raise InputError(f"the model reads {missing}, which no transform in the dataset's pipeline adds")
-        with torch.autocast(inputs["video"].device.type, torch.bfloat16, enabled=self.amp):
-            clips = self.backbone.encode_clips(inputs["video"], inputs["video_mask"])
+        video, mask = inputs["video"], inputs["video_mask"]
+        with self._precision(video):
+            streams = {name: one(inputs[name], inputs[f"{name}_mask"]) for name, one in self.stream_encoders.items()}
+            if not self.late_fusion:
+                streams = {name: tuple(map(pad_steps, stream)) for name, stream in streams.items()}
+                return EncodedInputs(self.backbone.encode_clips(video, mask), self.neck and self.neck.project(streams))
+            x, gates = self.backbone.embed_steps(video, mask), {}
+            if self.neck:
+                x, gates = self.neck(x, mask, None, None, streams)
+            steps = self.backbone.relate_steps(x, mask)
+        with full_precision(video):
+            novelty = video.new_zeros(len(video)) if self.training else self.fallback.scene_novelty(video, mask)
+            return EncodedSteps(steps, mask, gates, video, late_fusion.inverse_norms(video, mask), novelty)
+
+    def encode_queries(self, inputs: Inputs) -> EncodedQueries:
+        """For late fusion: what ``curve`` can use again for any clip. No video is needed."""
+        with full_precision(inputs["text"]):
+            pooled, embeddings = self.backbone.pool_text(inputs["text"], inputs["text_mask"]), inputs.get("embeddings")
+            if self.training:
+                self.backbone.text_scale.observe(pooled)
+            novelty = None if embeddings is None or self.training else self.fallback.wording(embeddings)
+            embeddings = None if embeddings is None else F.normalize(embeddings, dim=-1)
+            return EncodedQueries(self.backbone.embed_text(pooled), pooled.sum(1), embeddings, novelty)
+
+    def loss(self, inputs: Inputs) -> dict[str, Tensor]:
+        """The losses, and the mean gates for the log."""
+        spans, encoded = inputs["spans"], self.encode(inputs)
+        if self.late_fusion or "other_spans" in inputs:
+            spans = torch.cat([spans[:, None], inputs.get("other_spans", spans[:, None][:, :0])], 1)
+        if self.late_fusion:
+            queries, gates = self.encode_queries(inputs), encoded.gates
+            output = self._curves(encoded, queries, inputs["clip_index"])[0]
+        else:
+            output, gates = next(self._passes(encoded, inputs, len(spans), spans))
+        with full_precision(spans):
+            losses = self.head.loss(output, spans)
+            if self.late_fusion:
+                losses |= self.head.rival_loss(encoded.steps, *queries[:2], inputs["clip_index"], output, spans)
+                if self.training:
+                    self.fallback.observe(inputs)
+        return losses | {f"gate_{name}": gate.mean() for name, gate in gates.items()}
+
+    @torch.no_grad()
+    def predict(
+        self, inputs: Inputs, data_samples: Sequence[NLQDataSample], encoded: Any = None
+    ) -> Sequence[NLQDataSample]:
+        """Give each sample its ``prediction``. With ``encoded``, ``inputs`` needs neither video nor streams."""
+        encoded = self.encode(inputs) if encoded is None else encoded
+        answers = self._late_answers if self.late_fusion else self._early_answers
+        for sample, answer in zip(data_samples, answers(encoded, inputs, data_samples), strict=True):
+            sample.prediction = prediction_of(sample, *answer)
+        return data_samples
+
+    @torch.no_grad()
+    def curve(self, clip: EncodedSteps, queries: EncodedQueries, step_sec: float) -> np.ndarray:
+        """For late fusion and one clip, ``(B, T)`` at little cost: its peak is near the best span's score."""
+        index = torch.zeros(len(queries.vectors), dtype=torch.long, device=clip.steps.device)
+        cosines, steps = late_fusion.cosines(clip, queries, index), int(clip.mask.sum())
+        curve = (
+            self.head.step_logits(clip.steps[0], clip.mask, queries.vectors, cosines)[:, :steps].sigmoid().cpu().numpy()
+        )
+        for row in self.fallback.is_unknown(clip, queries, index).nonzero()[:, 0].tolist():
+            assert cosines is not None
+            curve[row] = smoothed(cosines[row, :steps].cpu().numpy(), step_sec)
+        return curve
+
+    def _precision(self, like: Tensor) -> AbstractContextManager:
+        """Without ``amp`` nothing is set, so that a caller's own autocast holds."""
+        return torch.autocast(like.device.type, _HALF_TYPES[self.amp]) if self.amp else nullcontext()
+
+    def _curves(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> tuple[Any, Tensor | None]:
+        with full_precision(index):
+            cosines = late_fusion.cosines(clips, queries, index)
+            return self.head(clips.steps, clips.mask, queries.vectors, index, cosines), cosines
+
+    def _late_answers(self, clips: EncodedSteps, inputs: Inputs, samples: Sequence[NLQDataSample]) -> Iterator[_Answer]:
+        self.fallback.require(inputs.get("embeddings"))
+        queries, size = self.encode_queries(inputs), max(1, _LATE_STEPS_PER_PASS // clips.mask.shape[1])
+        for start in range(0, len(samples), size):
+            index = inputs["clip_index"][start : start + size]
+            some = EncodedQueries(*(None if x is None else x[start : start + size] for x in queries))  # type: ignore[arg-type]
+            curves, cosines = self._curves(clips, some, index)
+            with full_precision(index):
+                answers, unknown = self.head.predict(curves), self.fallback.is_unknown(clips, some, index).tolist()
+            for row, (clip, answer) in enumerate(zip(index.tolist(), answers, strict=True)):
+                if unknown[row] and cosines is not None:
+                    step_sec = samples[start + row].grid.step_sec
+                    yield (
+                        *late_fusion.untrained_answer(cosines[row], curves.mask[row], step_sec, self.head.max_spans),
+                        {},
+                    )
+                else:
+                    yield *answer, {name: gate[clip] for name, gate in clips.gates.items()}
+
+    def _early_answers(self, encoded: EncodedInputs, inputs: Inputs, _: object) -> Iterator[_Answer]:
+        mask = encoded.clips.mask
+        steps_per_pass = _CPU_STEPS_PER_PASS if mask.is_cpu else _DEVICE_STEPS_PER_PASS
+        for points, gates in list(self._passes(encoded, inputs, max(1, steps_per_pass // (mask.shape[1] - 1)))):
+            for row, answer in enumerate(self.head.predict(points)):
+                yield *answer, {name: gate[row] for name, gate in gates.items()}
+
+    def _passes(
+        self, encoded: EncodedInputs, inputs: Inputs, size: int, spans: Tensor | None = None
+    ) -> Iterator[tuple[Points, dict[str, Tensor]]]:
+        """The head's output and the gates, for ``size`` queries at a time. ``spans`` is for one pass of all."""
+        outputs = []
+        with self._precision(inputs["text"]):
             texts = self.backbone.encode_text(inputs["text"], inputs["text_mask"])
-            streams = {
-                name: tuple(map(pad_steps, encoder(inputs[name], inputs[f"{name}_mask"])))
-                for name, encoder in self.stream_encoders.items()
-            }
-            projected = self.neck.project(streams) if self.neck else None
-            outputs = []
             for index, text, text_mask in zip(
                 inputs["clip_index"].split(size), texts.split(size), inputs["text_mask"].split(size), strict=True
             ):
-                rows = EncodedClips(*(x.index_select(0, index) for x in clips))
+                rows = EncodedClips(*(x.index_select(0, index) for x in encoded.clips))
                 x, gates = self.backbone.stem(rows, (text, text_mask)), {}
                 if self.neck:
-                    x, gates = self.neck.fuse(x, rows.mask, text, text_mask, projected, index)
+                    x, gates = self.neck.fuse(x, rows.mask, text, text_mask, encoded.streams, index)
                 outputs.append((self.head(*self.backbone.pyramid(x, rows.mask, (text, text_mask)), spans), gates))
-        return outputs
+        return iter(outputs)
+
+
+def prediction_of(
+    sample: NLQDataSample, spans: np.ndarray, scores: np.ndarray, timeline: np.ndarray, gates: Mapping[str, Any]
+) -> Prediction:
+    """A head's answer in steps, as seconds within the sample's clip."""
+    query, grid = sample.query, sample.grid
+    return Prediction(
+        clip_uid=query.clip_uid,
+        annotation_uid=query.annotation_uid,
+        query_idx=query.query_idx,
+        spans_sec=np.clip(grid.to_seconds(spans), 0, query.duration_sec or grid.duration_sec),
+        scores=scores,
+        timeline=timeline,
+        gates={name: gate.tolist() for name, gate in gates.items()},
+    )

@@ -25,7 +25,7 @@ class ClipGate(nn.Sequential):
     def __init__(self, width: int) -> None:
         super().__init__(Linear(width, width // 4), nn.GELU(), Linear(width // 4, 1), nn.Sigmoid())
 
-    def forward(self, update: Tensor, mask: Tensor, *_: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, update: Tensor, mask: Tensor, *_: Tensor | None) -> Tensor:  # type: ignore[override]
         return super().forward(masked_mean(update, mask))[:, None]
 
 
@@ -36,52 +36,63 @@ class StepGate(nn.Module):
     channels of the stream.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, reads_text: bool = True) -> None:
         super().__init__()
         hidden = max(width // 4, 64)
         self.from_update = Linear(width, hidden)
-        self.from_query = Linear(width, hidden, bias=False)
+        if reads_text:
+            self.from_query = Linear(width, hidden, bias=False)
         self.from_seen = nn.Parameter(torch.zeros(hidden))
         self.out = Linear(hidden, width)
-        self.select = Linear(width, width)
-        nn.init.normal_(self.select.weight, std=3 * width**-0.5)
+        if reads_text:
+            self.select = Linear(width, width)
+            nn.init.normal_(self.select.weight, std=3 * width**-0.5)
 
-    def forward(self, update: Tensor, mask: Tensor, query: Tensor, seen: Tensor) -> Tensor:
+    def forward(self, update: Tensor, mask: Tensor, query: Tensor | None, seen: Tensor) -> Tensor:
+        if query is None:
+            return self.out(F.gelu(self.from_update(update) + seen[..., None] * self.from_seen)).sigmoid()
         hidden = self.from_update(update) + self.from_query(query)[:, None] + seen[..., None] * self.from_seen
         return (self.out(F.gelu(hidden)) + self.select(query)[:, None]).sigmoid()
 
 
-_GATES = {"clip": ClipGate, "step": StepGate}
+_GATES = ("clip", "step")
 
 
 class FusionBlock(nn.Module):
-    def __init__(self, width: int, num_heads: int, streams: Sequence[str], gate: str) -> None:
+    def __init__(self, width: int, num_heads: int, streams: Sequence[str], gate: str, reads_text: bool = True) -> None:
         super().__init__()
-        self.video_norm, self.text_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.text_attn, self.text_gate = TextAttention(width, num_heads), ClipGate(width)
+        self.video_norm = nn.LayerNorm(width)
+        if reads_text:
+            self.text_norm = nn.LayerNorm(width)
+            self.text_attn, self.text_gate = TextAttention(width, num_heads), ClipGate(width)
         self.attns = nn.ModuleDict({name: Attention(width, num_heads) for name in streams})
-        self.gates = nn.ModuleDict({name: _GATES[gate](width) for name in streams})
-        self.refine = TransformerBlock(width, num_heads, 4 * width, identity=True)
+        self.gates = nn.ModuleDict(
+            {name: ClipGate(width) if gate == "clip" else StepGate(width, reads_text) for name in streams}
+        )
+        if reads_text:
+            self.refine = TransformerBlock(width, num_heads, 4 * width, identity=True)
         for module in self.modules():
             if isinstance(module, Attention):
                 module.proj.zero_()
 
     def forward(
-        self, x: Tensor, window: Window, text: Tensor, text_mask: Tensor, streams: Mapping[str, tuple]
+        self, x: Tensor, window: Window, text: Tensor | None, text_mask: Tensor | None, streams: Mapping[str, tuple]
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        mask, normed, text = window.mask, self.video_norm(x), self.text_norm(text)
-        update = self.text_attn(normed, text, text_mask)  # Eq. 4
-        gate = self.text_gate(update, mask)
-        x = torch.addcmul(x, gate, update)  # Eq. 5
-        gates = {"text": gate.flatten()}
-        for name, (key, value, stream_window) in streams.items():
+        mask, normed, query, gates = window.mask, self.video_norm(x), None, {}
+        if text is not None and text_mask is not None:
+            text = self.text_norm(text)
+            update, query = self.text_attn(normed, text, text_mask), masked_mean(text, text_mask)  # Eq. 4
+            gate = self.text_gate(update, mask)
+            x = torch.addcmul(x, gate, update)  # Eq. 5
+            gates["text"] = gate.flatten()
+        for name, (key, value, stream_window, *keys_window) in streams.items():
             attn: Attention = self.attns[name]  # type: ignore[assignment]
             in_reach = stream_window.in_reach & mask
-            update = masked(attn.attend(normed, key, value, stream_window), in_reach)  # Eq. 4
-            gate = self.gates[name](update, mask, masked_mean(text, text_mask), stream_window.mask)
+            update = masked(attn.attend(normed, key, value, *(keys_window or [stream_window])), in_reach)  # Eq. 4
+            gate = self.gates[name](update, mask, query, stream_window.mask)
             x = torch.addcmul(x, gate, update)  # Eq. 5
             gates[name] = masked_mean(gate.detach().mean(-1, keepdim=True).expand(*mask.shape, 1), mask).flatten()
-        return self.refine(x, window), gates  # Eq. 6
+        return x if query is None else self.refine(x, window), gates  # Eq. 6
 
 
 @MODELS.register_module()
@@ -90,7 +101,9 @@ class GatedTrajectoryFusion(nn.Module):
 
     A new module returns the video tokens unchanged. Attention to a stream covers ``window`` steps with a bias of
     ``-slope * distance``, and self-attention covers ``self_window``; None makes either global, or unbiased.
-    ``gate`` is ``'clip'``, the paper's, or ``'step'``.
+    ``gate`` is ``'clip'``, the paper's, or ``'step'``. With ``unseen_key``, a step at which a stream has nothing is a
+    learned key and value; without it such steps are left out, and the softmax hides when a hand is seen.
+    Without ``reads_text``, for late fusion, there is no text and no Eq. 6: the backbone's own blocks follow.
     """
 
     slopes: Tensor | None
@@ -106,6 +119,8 @@ class GatedTrajectoryFusion(nn.Module):
         slopes: Sequence[float] | None = (4, 2, 1, 0.25),
         self_window: int | None = 9,
         gate: str = "clip",
+        unseen_key: bool = False,
+        reads_text: bool = True,
     ) -> None:
         super().__init__()
         if gate not in _GATES or "text" in streams or num_blocks < 1:
@@ -113,14 +128,20 @@ class GatedTrajectoryFusion(nn.Module):
         self.streams, self.window, self.self_window = tuple(streams), window, self_window
         self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, self_window=self_window)
         self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
-        self.blocks = nn.ModuleList(FusionBlock(width, num_heads, streams, gate) for _ in range(num_blocks))
+        self.blocks = nn.ModuleList(FusionBlock(width, num_heads, streams, gate, reads_text) for _ in range(num_blocks))
+        self.unseen = nn.Parameter(torch.zeros(len(streams), width)) if unseen_key else None
+
+    def adapt(self, weights: Mapping[str, Tensor], prefix: str) -> None:
+        """Go without ``unseen_key`` if a checkpoint was trained without it."""
+        if f"{prefix}unseen" not in weights:
+            self.unseen = None
 
     def forward(
         self,
         video: Tensor,
         video_mask: Tensor,
-        text: Tensor,
-        text_mask: Tensor,
+        text: Tensor | None,
+        text_mask: Tensor | None,
         streams: Mapping[str, tuple[Tensor, Tensor]],
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """``E_o (B, T, C)``, and for ``'text'`` and each stream the mean gates ``(B, num_blocks)``.
@@ -129,15 +150,16 @@ class GatedTrajectoryFusion(nn.Module):
         mask.
         """
         rows = torch.arange(len(video), device=video.device)
-        video, text = masked(video, video_mask), masked(text, text_mask)
-        return self.fuse(video, video_mask, text, text_mask, self.project(streams), rows)
+        text = None if text is None or text_mask is None else masked(text, text_mask)
+        return self.fuse(masked(video, video_mask), video_mask, text, text_mask, self.project(streams), rows)
 
     def project(self, streams: Mapping[str, tuple[Tensor, Tensor]]) -> dict[str, ProjectedStream]:
         """The part of ``forward`` that can be done once for each clip."""
         projected = {}
-        for name in self.streams:
+        for index, name in enumerate(self.streams):
             x, mask = streams[name]
-            x, attns = masked(x, mask), [cast(Attention, b.get_submodule(f"attns.{name}")) for b in self.blocks]
+            x = masked(x, mask) if self.unseen is None else torch.where(mask[..., None], x, self.unseen[index])
+            attns = [cast(Attention, b.get_submodule(f"attns.{name}")) for b in self.blocks]
             projected[name] = ProjectedStream(mask, [a.key(x) for a in attns], [a.value(x) for a in attns])
         return projected
 
@@ -145,21 +167,22 @@ class GatedTrajectoryFusion(nn.Module):
         self,
         video: Tensor,
         video_mask: Tensor,
-        text: Tensor,
-        text_mask: Tensor,
+        text: Tensor | None,
+        text_mask: Tensor | None,
         streams: Mapping[str, ProjectedStream],
         clip_index: Tensor,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """The rest of ``forward``, for finite inputs. Query ``b`` reads row ``clip_index[b]`` of each stream."""
         window = Window(video_mask, self.self_window)
-        windows = {
-            name: Window(stream.mask[clip_index] & video_mask, self.window, self.slopes)
-            for name, stream in streams.items()
-        }
+        windows = {}
+        every_step = None if self.unseen is None else Window(video_mask, self.window, self.slopes)
+        for name, stream in streams.items():
+            seen = Window(stream.mask[clip_index] & video_mask, self.window, None if every_step else self.slopes)
+            windows[name] = seen, every_step or seen
         gates = []
         for i, block in enumerate(self.blocks):
             inputs = {
-                name: (s.keys[i].index_select(0, clip_index), s.values[i].index_select(0, clip_index), windows[name])
+                name: (s.keys[i].index_select(0, clip_index), s.values[i].index_select(0, clip_index), *windows[name])
                 for name, s in streams.items()
             }
             video, block_gates = block(video, window, text, text_mask, inputs)

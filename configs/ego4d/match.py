@@ -1,0 +1,17 @@
+# Video and text meet in one product, so it learns from few labels and a further question costs almost nothing.
+_base_ = [
+    "../_base_/models/match.py",
+    "../_base_/datasets/data_root.py",
+    "../_base_/schedule.py",
+    "../_base_/runtime.py",
+]
+
+train_dataloader = dict(
+    batch_size=32,  # at most: a batch is one clip's queries
+    collate_fn=dict(round_steps=32),
+    batch_sampler=dict(_delete_=True, type="handtraj_plugin.WholeClipSampler", min_batches=20),
+    dataset=dict(pipeline=[dict(type="RandomTimeWarp", crop=0.5, stretch=1.25)]),
+)
+train_cfg = dict(max_epochs=20, val_interval=5)
+optim_wrapper = dict(optimizer=dict(lr=1e-3), paramwise_cfg=dict(new_lr_mult=1.0))
+custom_hooks = []  # no weight average: the rate ends at zero

@@ -1,0 +1,159 @@
+"""``handtraj study``: several models, seeds and folds on one data root, as one table."""
+
+import copy
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+
+from ..datasets import NLQDataset
+from ..engine.config import ConfigSource, load_config
+from ..engine.runner import building
+from ..errors import InputError
+from ..evaluation.scoring import choose_scoring
+from ..evaluation.study import UNTRAINED, summarise
+from ..fileio.overwrite import require_writable
+from ..fileio.predictions import read_predictions, write_predictions
+from ..structures.devices import DeviceName, choose_device
+from .check import require_usable
+from .study_runs import Run, run_all
+from .testing import choose_test_split
+from .untrained import untrained_predictions
+
+DEFAULT_FOLDS = 5
+
+logger = logging.getLogger("handtraj_plugin")
+
+
+def study(
+    configs: ConfigSource | Sequence[ConfigSource],
+    data_root: str | Path | None = None,
+    *,
+    seeds: int = 3,
+    folds: int | str | None = None,
+    work_dir: str | Path | None = None,
+    workers: int | None = None,
+    metrics: Sequence[str] | None = None,
+    any_answer: bool | None = None,
+    amp: bool = False,
+    device: DeviceName = None,
+    cfg_options: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Train each config with each seed, test the last checkpoints, and return what ``study --json`` prints.
+
+    With ``folds``, a number or ``'video'``, the training split's videos are held out in turn, and no other split is
+    read. A root without another split gets five. Runs in ``work_dir`` are resumed or kept, unless their config or data
+    has changed. More than one of ``workers`` spawns processes, so a script needs its ``if __name__ == "__main__":``.
+    """
+    sources = [configs] if isinstance(configs, str | Path | Config) else list(configs)
+    if not sources or seeds < 1 or (workers is not None and workers < 1):
+        raise InputError("a study needs at least one config, one seed and one worker")
+    folder, chosen = Path(work_dir or "work_dirs/study"), choose_device(device)
+    require_writable(folder, folder=True)
+    plans: dict[str, list[list[Run]]] = {}
+    datasets = []
+    for source in sources:
+        cfg = load_config(source, data_root=data_root, amp=amp, device=chosen, cfg_options=cfg_options)
+        name = str(cfg.filename or f"config {len(plans) + 1}" if isinstance(source, Config) else source)
+        if name in plans:
+            raise InputError(f"{name}: is given twice")
+        with building(cfg):
+            dataset, plans[name] = _plan(cfg, folder, seeds, folds)
+        datasets.append(dataset)
+        if dataset.queries != datasets[0].queries:
+            raise InputError(f"{name}: is tested on other questions than {next(iter(plans))}, so they cannot be paired")
+    queries = datasets[0].queries
+    untrained = {UNTRAINED: [untrained_predictions(datasets[0])]} if datasets[0].shares_space else {}
+    metrics = choose_scoring(queries, metrics, any_answer).metrics  # an unknown one is refused before the work
+
+    runs = [run for by_seed in plans.values() for by_fold in by_seed for run in by_fold]
+    pending = [run for run in runs if not run.predictions.exists()]
+    logger.info("%d of %d runs to do, in %s", len(pending), len(runs), folder)
+    devices = _devices(chosen, every_gpu=device is None, workers=workers)[: max(1, len(pending))]
+    for done, run in enumerate(run_all(pending, devices), 1):
+        logger.info("%d/%d: %s", done, len(pending), run.folder.relative_to(folder))
+
+    predictions, extras = {}, {}
+    for name, by_seed in plans.items():
+        predictions[name] = [[one for run in runs for one in read_predictions(run.predictions)] for runs in by_seed]
+        files = [runs[0].folder.with_name(f"seed{seed}.json") for seed, runs in enumerate(by_seed)]
+        for file, answers in zip(files, predictions[name], strict=True):
+            write_predictions(file, answers)
+        minutes = [run.core_minutes for runs in by_seed for run in runs if run.core_minutes is not None]
+        extras[name] = {"core_minutes": fmean(minutes) if minutes else None, "predictions": list(map(str, files))}
+    result = summarise(predictions | untrained, queries, metrics=metrics, any_answer=any_answer)
+    result["rows"] = [row | extras.get(row["name"], {}) for row in result["rows"]]
+    return result | {"seeds": seeds, "folds": count if (count := len(by_seed[0])) > 1 else None}
+
+
+def _plan(cfg: Config, folder: Path, seeds: int, folds: int | str | None) -> tuple[NLQDataset, list[list[Run]]]:
+    """The questions to be answered, and the runs by seed and fold. Faults in the data are raised now."""
+    dataset = choose_test_split(cfg, "train" if folds is not None else None)
+    split = cfg.test_dataloader.dataset.split
+    cfg.val_dataloader = cfg.val_cfg = cfg.val_evaluator = None  # nothing is chosen on held-out questions
+    require_usable(cfg, ["train_dataloader", "test_dataloader"], allow_overlap=split == "train")
+    if not dataset.queries[0].is_labelled:
+        raise InputError(f"{dataset.ann_file}: has no answers to score against; give --folds to use the training split")
+    held_out = _folds(dataset, folds) if split == "train" else [None]
+    name = Path(cfg.filename or "config")
+    folder /= f"{name.parent.name}_{name.stem}-{_digest(cfg, dataset, held_out)}"
+    first_seed = (cfg.get("randomness") or {}).get("seed") or 0
+
+    def run(seed: int, fold: int) -> Run:
+        own = copy.deepcopy(cfg)
+        own.merge_from_dict({"randomness.seed": first_seed + seed})
+        if (clips := held_out[fold]) is None:
+            return Run(own, split, folder / f"seed{seed}")
+        own.train_dataloader.dataset.clips = sorted({query.clip_uid for query in dataset.queries} - set(clips))
+        own.test_dataloader.dataset.clips = clips
+        return Run(own, split, folder / f"seed{seed}-fold{fold}")
+
+    return dataset, [[run(seed, fold) for fold in range(len(held_out))] for seed in range(seeds)]
+
+
+def _folds(dataset: NLQDataset, folds: int | str | None) -> Sequence[list[str] | None]:
+    """Each fold's clips. Clips of one video stay together."""
+    video_of = {query.clip_uid: query.video_uid or query.clip_uid for query in dataset.queries}
+    videos = sorted(set(video_of.values()))
+    count = {"video": len(videos), None: min(DEFAULT_FOLDS, len(videos))}.get(folds, folds)  # type: ignore[arg-type]
+    if len(videos) < 2:
+        raise InputError(f"{dataset.ann_file}: has labels for one video, and holding one out takes at least two")
+    if not (isinstance(count, int) and 2 <= count <= len(videos)):
+        raise InputError(f"{dataset.ann_file}: has {len(videos)} videos; --folds must be 'video' or 2 to {len(videos)}")
+    if count < len(videos):
+        np.random.default_rng(0).shuffle(videos)
+    fold_of = {video: index % count for index, video in enumerate(videos)}
+    return [sorted(clip for clip, video in video_of.items() if fold_of[video] == fold) for fold in range(count)]
+
+
+def _digest(cfg: Config, dataset: NLQDataset, held_out: object) -> str:
+    """A name for all that a run depends on but its seed, so that runs of other settings or data are never mixed in."""
+    options = cfg.train_dataloader.dataset
+    labels = [
+        path.read_bytes() for path in (dataset.ann_file, dataset.root.annotations("train", options.get("ann_file")))
+    ]
+    folders = {*dataset.folders.values(), *(source.store.path for source in dataset.joined.sources)}
+    files = sorted(path for folder in folders for path in (folder.iterdir() if folder.is_dir() else [folder]))
+    stamps = [
+        (path.name, path.read_bytes() if path.suffix == ".json" else path.stat().st_mtime_ns)
+        for path in files
+        if path.is_file() and path.name != "lock.mdb"
+    ]
+    settings = copy.deepcopy(cfg.to_dict())
+    for loader in ("train_dataloader", "test_dataloader"):
+        settings[loader]["dataset"]["data_root"] = dataset.root.path.resolve()  # however it was typed
+    return hashlib.sha256(repr((settings, labels, stamps, held_out)).encode()).hexdigest()[:8]
+
+
+def _devices(chosen: torch.device, *, every_gpu: bool, workers: int | None) -> list[torch.device]:
+    """One for each worker: by default each GPU, or the CPU once for each of torch's threads."""
+    devices = [chosen] * (torch.get_num_threads() if chosen.type == "cpu" else 1)
+    if chosen.type == "cuda" and every_gpu:
+        devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    return [devices[index % len(devices)] for index in range(workers or len(devices))]

@@ -1,0 +1,63 @@
+"""``handtraj test --untrained``: the score that a trained model has to beat."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..datasets import NLQDataset
+from ..engine.config import load_config
+from ..engine.runner import building
+from ..errors import InputError
+from ..evaluation.recall import evaluate
+from ..fileio.predictions import write_predictions
+from ..inference.similarity import similarity_answer
+from ..structures import Prediction
+from .check import require_usable
+from .testing import check_out, choose_test_split
+
+_NO_STREAMS = "small/groundnlq"  # only its loaders are used
+
+
+def test_untrained(
+    data_root: str | Path | None = None,
+    *,
+    split: str | None = None,
+    out: str | Path | None = None,
+    metrics: Sequence[str] = (),
+    any_answer: bool | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+) -> dict[str, Any] | None:
+    """As ``test``, for the answers of ``ask`` without a checkpoint. They come from stored features: no network runs."""
+    cfg = load_config(_NO_STREAMS, data_root=data_root, cfg_options=cfg_options)
+    with building(cfg):
+        dataset = choose_test_split(cfg, split)
+        require_usable(cfg, ["test_dataloader"])
+    if out:
+        check_out(Path(out), [dataset.ann_file])
+    elif not dataset.queries[0].is_labelled:
+        raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
+    predictions = untrained_predictions(dataset)
+    if out:
+        write_predictions(out, predictions)
+    if not dataset.queries[0].is_labelled:
+        return None
+    return evaluate(predictions, dataset.queries, metrics=metrics or None, any_answer=any_answer)
+
+
+test_untrained.__test__ = False  # type: ignore[attr-defined]  # or pytest collects it wherever it is imported
+
+
+def untrained_predictions(dataset: NLQDataset) -> list[Prediction]:
+    if not dataset.shares_space:
+        video, text = dataset.joined.meta.kind, dataset.text.meta.kind
+        if video is not None and video == text:
+            raise InputError(f"{dataset.text.path}: lacks the questions' embeddings; run `handtraj extract text` again")
+        raise InputError(
+            f"{dataset.root.path}: has no untrained score, which needs frames and text from one encoder. Its frames are"
+            f" of {video or 'an unknown one'}, and its text of {text or 'an unknown one'}"
+        )
+    return [
+        similarity_answer(query, embedding, clip["video"], dataset.step_sec)
+        for clip in map(dataset.inputs, dataset.by_clip(range(len(dataset))).values())
+        for query, embedding in zip(clip["queries"], clip["embeddings"], strict=True)
+    ]

@@ -1,0 +1,95 @@
+"""The late-fusion encoder: video and text stay apart until the head multiplies them."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...registry import MODELS
+from ..layers import Linear, Standardiser, full_precision, masked, masked_mean
+
+_PLACES = 4  # cosines that tell where in its clip a step lies
+_SMALL_START = 0.1  # few labels never train most of a layer's first weights away, and what stays is noise
+
+
+class ContextBlock(nn.Module):
+    """A residual convolution over each step and those ``dilation`` before and after it."""
+
+    def __init__(self, width: int, dilation: int, dropout: float) -> None:
+        super().__init__()
+        self.dilation, self.dropout = dilation, dropout
+        self.norm, self.mix = nn.LayerNorm(width), Linear(3 * width, width)
+        self.mix.weight.data *= _SMALL_START
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        now, reach = masked(self.norm(x), mask), self.dilation
+        padded = F.pad(now, (0, 0, reach, reach))
+        update = F.gelu(self.mix(torch.cat([padded[:, : -2 * reach], now, padded[:, 2 * reach :]], -1)))
+        return x + F.dropout(update, self.dropout, self.training)
+
+
+@MODELS.register_module()
+class MatchBackbone(nn.Module):
+    """Makes a unit vector of each step and of each question.
+
+    A frame enters as its direction less the clip's mean, which leaves what changes and not the scene; blank video
+    enters as zero. ``place`` weighs where in the clip a step lies. In training ``video_dropout`` hides single channels,
+    and ``video_drop`` the whole video of that share of clips, so that other streams must learn to answer alone.
+    """
+
+    late_fusion = True
+
+    def __init__(
+        self,
+        *,
+        video_dim: int = 2304,
+        text_dim: int = 512,
+        width: int = 384,
+        dilations: Sequence[int] = (1, 3, 9),
+        place: float = 0.3,
+        video_dropout: float = 0.5,
+        video_drop: float = 0.0,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        if min(dilations, default=1) < 1:
+            raise ValueError("dilations must be at least 1")
+        self.width, self.video_dim, self.text_dim, self.place = width, video_dim, text_dim, place
+        self.video_dropout, self.video_drop, self.dropout = video_dropout, video_drop, dropout
+        self.settings = dict(dilations=dilations, place=place)
+        self.video_embed, self.place_embed = Linear(video_dim, width), Linear(_PLACES, width, bias=False)
+        self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout) for dilation in dilations)
+        self.text_scale, self.text_embed = Standardiser(2 * text_dim), Linear(2 * text_dim, width)
+        for layer in self.video_embed, self.text_embed:
+            layer.weight.data *= _SMALL_START
+
+    def embed_steps(self, video: Tensor, mask: Tensor) -> Tensor:
+        """``(N, T, width)``, each step by itself, ready for the neck."""
+        with full_precision(video):
+            frames = F.normalize(masked(video, mask), dim=-1)
+            frames = masked(frames - masked_mean(frames, mask)[:, None], mask)
+            spread = torch.linalg.vector_norm(frames, dim=(1, 2)) / (mask.sum(1).clamp(min=1) * frames.shape[2]).sqrt()
+            scale = 1 / spread.clamp(min=1e-3)
+        x = self.video_embed(F.dropout(frames, self.video_dropout, self.training)) * scale[:, None, None]
+        if self.training and self.video_drop:
+            x = x * (torch.rand(len(x), 1, 1, device=x.device) >= self.video_drop)
+        share = (mask.cumsum(1) - 0.5) / mask.sum(1, keepdim=True).clamp(min=1)
+        places = (share[..., None] * math.pi * torch.arange(1, _PLACES + 1, device=x.device)).cos()
+        return x + self.place * self.place_embed(places)
+
+    def relate_steps(self, x: Tensor, mask: Tensor) -> Tensor:
+        """``(N, T, width)`` unit vectors that know their neighbours, and zero under the mask."""
+        for block in self.blocks:
+            x = block(x, mask)
+        return masked(F.normalize(x.float(), dim=-1), mask)
+
+    def pool_text(self, text: Tensor, mask: Tensor) -> Tensor:
+        """``(B, 2 * text_dim)``: the mean token, and the last, which in most encoders sums up the sentence."""
+        is_last = mask & ~F.pad(mask[:, 1:], (0, 1))
+        return torch.cat([(masked(text, among).sum(1) / among.sum(1, keepdim=True)) for among in (mask, is_last)], -1)
+
+    def embed_text(self, pooled: Tensor) -> Tensor:
+        x = self.text_embed(F.dropout(self.text_scale(pooled), self.dropout, self.training))
+        return F.normalize(x.float(), dim=-1)

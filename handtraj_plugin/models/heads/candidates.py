@@ -1,0 +1,103 @@
+"""The spans that a match head chooses among: scoring them all from curves, and picking the best few.
+
+Here step ``t`` covers ``t`` to ``t + 1``, so a span's ends are half a step later than on the time grid.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...structures import span_iou
+from ..layers import EXCLUDED
+
+_LENGTHS_PER_DOUBLING, _STARTS_PER_LENGTH = 3, 5
+_USUAL_LOG_LENGTH = 2.0
+_KEPT, _COMPARED = 1024, 96  # of the likeliest candidates: in all, and for each span picked
+_SAME_MOMENT, _SAME_SPAN = 0.3, 0.5  # IoU
+
+
+class Curves(NamedTuple):
+    """A match head's raw output, in float32."""
+
+    # (B, 5, T): how well each step fits inside the answer, just before it, just after it, as its first and as its last
+    fits: Tensor
+    lengths: Tensor  # (B, 2): the weights of a span's log length, and of its square
+    logits: Tensor  # (B, T): that the step is part of an answer
+    mask: Tensor  # (B, T)
+
+
+class Candidates(NamedTuple):
+    """About ten for each step: lengths that rise by a quarter, each at starts a fifth of it apart."""
+
+    starts: Tensor
+    stops: Tensor
+    earlier: Tensor  # where the stretch before the span begins
+    later: Tensor  # where the stretch after it stops
+    shares: Tensor  # (2, K): 1 over the span's length, and over that of those stretches
+    log_lengths: Tensor  # (3, K): the two terms that ``Curves.lengths`` weighs, and one that evens out the lengths
+
+
+@lru_cache(maxsize=64)
+def candidates(steps: int, device: torch.device) -> Candidates:
+    sizes = np.unique(np.rint(2 ** np.arange(0, np.log2(steps) + 1, 1 / _LENGTHS_PER_DOUBLING)).astype(int))
+    each = [(np.arange(0, steps - size + 1, max(1, size // _STARTS_PER_LENGTH)), size) for size in sizes]
+    starts = np.concatenate([firsts for firsts, _ in each])
+    lengths = np.concatenate([np.full_like(firsts, size) for firsts, size in each])
+    stops, sides, logs = starts + lengths, np.maximum(lengths // 2, 2), np.log(lengths) - _USUAL_LOG_LENGTH
+    density = np.log(np.maximum(lengths // _STARTS_PER_LENGTH, 1) / lengths)
+    ends = starts, stops, np.maximum(starts - sides, 0), np.minimum(stops + sides, steps)
+    weights = 1 / np.stack([lengths, sides]), np.stack([logs, logs**2, density])
+    with torch.inference_mode(False):  # they are kept, and training may use them too
+        return Candidates(*(torch.tensor(x, device=device) for x in (*ends, *(x.astype(np.float32) for x in weights))))
+
+
+def span_logits(curves: Curves) -> tuple[Tensor, Candidates]:
+    """``(B, K)``: the mean fits inside, before and after each candidate, its two ends' fits, and its length's."""
+    spans = candidates(curves.mask.shape[1], curves.mask.device)
+    inside, before, after = F.pad(curves.fits[:, :3].cumsum(-1), (1, 0)).unbind(1)
+    first, last = curves.fits[:, 3], F.pad(curves.fits[:, 4], (1, 0))
+
+    def at(curve: Tensor, index: Tensor) -> Tensor:
+        return curve.gather(1, index.expand(len(curve), -1))
+
+    sides = at(before, spans.starts) - at(before, spans.earlier) + at(after, spans.later) - at(after, spans.stops)
+    logits = torch.addmm(spans.log_lengths[2], curves.lengths, spans.log_lengths[:2])
+    logits = logits + at(first, spans.starts) + at(last, spans.stops)
+    logits = logits.addcmul(at(inside, spans.stops) - at(inside, spans.starts), spans.shares[0])
+    fits_clip = spans.stops <= curves.mask.sum(1, keepdim=True)
+    return torch.where(fits_clip, logits.addcmul(sides, spans.shares[1]), EXCLUDED), spans
+
+
+def span_targets(spans: Candidates, answers: Tensor) -> Tensor:
+    """``(B, K)``: each candidate's best IoU with one of ``answers (B, A, 2)``, in which an empty one is padding."""
+    starts, stops = answers[..., :1], answers[..., 1:]
+    overlap = (torch.minimum(spans.stops, stops) - torch.maximum(spans.starts, starts)).clamp(min=0)
+    return (overlap / (spans.stops - spans.starts + stops - starts - overlap)).amax(1)
+
+
+def pick_spans(logits: np.ndarray, starts: np.ndarray, stops: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to ``count`` distinct spans ``(K, 2)``, and the falling probabilities that each is the answer's moment.
+
+    Each is the candidate that is expected to overlap the answer most, averaged with those that are nearly the same.
+    The likeliest candidate alone would be a worse guess, as it ignores where the other likely ones lie.
+    """
+    left = np.argpartition(logits, -min(_KEPT, len(logits)))[-_KEPT:]
+    left = left[np.argsort(-logits[left], kind="stable")]
+    left = left[logits[left] > EXCLUDED / 2]
+    spans, chances = np.stack([starts[left], stops[left]], 1).astype(np.float32), logits[left].astype(float)
+    chances = np.exp(np.maximum(chances - chances[0], -500))
+    chances /= chances.sum()
+    picked, masses = [], []
+    while len(spans) and len(picked) < count:
+        ious = span_iou(spans[:_COMPARED, None], spans[:_COMPARED])
+        gains = ious + np.float32(0.5) * (ious > _SAME_MOMENT) + np.float32(0.5) * (ious > _SAME_SPAN)
+        overlaps = span_iou(spans[(gains @ chances[:_COMPARED]).argmax()], spans)
+        votes = chances * (overlaps > _SAME_SPAN)
+        picked.append(votes @ spans / votes.sum())
+        masses.append(chances[overlaps > _SAME_MOMENT].sum())
+        spans, chances = spans[overlaps <= _SAME_MOMENT], chances[overlaps <= _SAME_MOMENT]
+    return np.array(picked), np.minimum.accumulate(masses)

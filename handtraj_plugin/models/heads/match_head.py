@@ -1,0 +1,157 @@
+"""From the product of steps and questions to scored spans."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...registry import MODELS
+from ..layers import EXCLUDED, masked_mean
+from .candidates import Curves, pick_spans, span_logits, span_targets
+
+_SCALE = 8.0  # of a cosine, as a logit
+_MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
+_SHARPNESS = 8  # the power of its IoU by which a candidate counts as the answer
+_STEP_WEIGHT = 0.3
+
+
+@MODELS.register_module()
+class MatchHead(nn.Module):
+    """Makes five curves for a question, each one product with the steps, and scores every span from them.
+
+    Where frames and text share a space, the untrained score is added to each curve with weights that the question
+    chooses, and the products are a correction to it. The last ``rivals`` questions of training are also put to clips
+    that don't have them, which makes a score mean the same in every clip.
+    """
+
+    recent: Tensor
+    recent_keys: Tensor
+
+    def __init__(self, *, width: int = 384, max_spans: int = 5, rivals: int = 48) -> None:
+        super().__init__()
+        self.max_spans = max_spans
+        self.roles, self.weights = nn.Linear(width, 4 * width, bias=False), nn.Linear(width, 7)
+        for layer in self.roles, self.weights:
+            layer.weight.data *= 0.1
+        self.weights.bias.data = torch.tensor([0.5, -0.1, -0.1, 0, 0, 0, -0.2])  # of the untrained score, and lengths
+        self.contrast = nn.Parameter(
+            torch.tensor([1.0, -0.3, -0.3])
+        )  # a match counts inside a span, and against it beside
+        self.bias = nn.Parameter(torch.tensor(-2.0))
+        self.register_buffer("recent", torch.zeros(rivals, width))
+        self.register_buffer("recent_keys", torch.zeros(rivals))
+
+    def forward(
+        self, steps: Tensor, mask: Tensor, queries: Tensor, clip_index: Tensor, cosines: Tensor | None
+    ) -> Curves:
+        """``steps (N, T, C)`` and ``queries (B, C)`` are unit vectors; ``cosines (B, T)`` is the untrained score."""
+        mask, wide = mask[clip_index], queries * queries.shape[1] ** 0.5
+        probes = torch.cat([_SCALE * queries[:, None], self.roles(wide).unflatten(1, (4, -1))], 1)
+        fits, weights = products(probes, steps, clip_index), self._weights(wide)
+        if cosines is not None:
+            fits = fits + weights[:, :5, None] * _standardised(cosines, mask)[:, None]
+        match = fits[:, :1] - masked_mean(fits[:, 0, :, None], mask)[..., None]
+        means = torch.cat([torch.zeros_like(match), fits[:, 1:3]], 1) + self.contrast[:, None] * match
+        return Curves(torch.cat([means, fits[:, 3:]], 1) * mask[:, None], weights[:, 5:], fits[:, 0] + self.bias, mask)
+
+    def step_logits(self, steps: Tensor, mask: Tensor, queries: Tensor, cosines: Tensor | None) -> Tensor:
+        """``Curves.logits`` alone, for one clip's ``steps (T, C)``."""
+        logits = torch.addmm(self.bias, _SCALE * queries, steps.T)
+        if cosines is None:
+            return logits
+        weight = self._weights(queries * queries.shape[1] ** 0.5)[:, :1]
+        return logits + weight * _standardised(cosines, mask.expand_as(cosines))
+
+    def _weights(self, wide: Tensor) -> Tensor:
+        return F.linear(0.3 * wide, self.weights.weight, self.weights.bias)
+
+    def loss(self, curves: Curves, spans: Tensor) -> dict[str, Tensor]:
+        """For the true ``spans (B, K, 2)`` in steps, NaN for none: which span, which step, and is it this step."""
+        logits, spans_of = span_logits(curves)
+        answers, covered = _coverage(spans, curves.mask)
+        ious = span_targets(spans_of, answers) * (logits > EXCLUDED)
+        targets = (ious / ious.amax(1, keepdim=True).clamp(min=1e-6)) ** _SHARPNESS
+        each = F.binary_cross_entropy_with_logits(curves.logits, covered, reduction="none")
+        return dict(
+            loss_span=-(logits.log_softmax(1) * _shares(targets)).sum(1).mean(),
+            loss_rank=-(torch.where(curves.mask, curves.logits, EXCLUDED).log_softmax(1) * _shares(covered))
+            .sum(1)
+            .mean(),
+            loss_step=_STEP_WEIGHT * (each * curves.mask).sum(1).mean() / _usual_length(covered),
+        )
+
+    def rival_loss(
+        self, steps: Tensor, queries: Tensor, keys: Tensor, clip_index: Tensor, curves: Curves, spans: Tensor
+    ) -> dict[str, Tensor]:
+        """Recent questions must lose to each query at its answer, and match nowhere in a clip that lacks them.
+
+        ``keys (B,)`` are equal for equal questions.
+        """
+        if not len(self.recent):
+            return {}
+        rivals = torch.cat([queries, self.recent])
+        rival_keys, is_real = torch.cat([keys, self.recent_keys]), rivals.detach().abs().sum(1) > 0
+        if self.training:
+            self.recent.copy_(rivals[: len(self.recent)].detach())
+            self.recent_keys.copy_(rival_keys[: len(self.recent)])
+        logits, covered = _SCALE * rivals @ steps.mT + self.bias, _coverage(spans, curves.mask)[1]  # (N, R, T)
+        is_same = torch.isclose(keys[:, None], rival_keys)
+        members = (clip_index == torch.arange(len(steps), device=steps.device)[:, None]).float()
+        is_absent = (members @ is_same.float() == 0) & is_real
+        matches = (F.softplus(logits) * steps.detach().any(-1)[:, None]).sum(-1)
+        # Logits are within 8 of the bias, so their exponentials can be summed as they are.
+        others = products((~is_same & is_real).float()[:, None], logits.exp().mT, clip_index)[:, 0]
+        lost = F.softplus(others.clamp(min=1e-9).log() - curves.logits)
+        return dict(
+            loss_absent=ABSENT
+            * _STEP_WEIGHT
+            * (matches * is_absent).sum()
+            / is_absent.sum().clamp(min=1)
+            / _usual_length(covered),
+            loss_rival=RIVAL * (lost * _shares(covered)).sum(1).mean(),
+        )
+
+    def predict(self, curves: Curves) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each query: spans ``(K, 2)`` in steps, best first; their scores; and each step's probability.
+
+        The first score is the probability that its steps show what was asked, so it can be compared between clips. The
+        others are lower by as much as they are less likely to be the answer.
+        """
+        logits, spans_of = span_logits(curves := Curves(*(x.detach().cpu() for x in curves)))
+        results = []
+        for row, chances, mask in zip(logits.numpy(), curves.logits.sigmoid().numpy(), curves.mask, strict=True):
+            spans, masses = pick_spans(row, spans_of.starts.numpy(), spans_of.stops.numpy(), self.max_spans)
+            presence = chances[int(spans[0, 0]) : int(np.ceil(spans[0, 1] - 1e-6))].mean()
+            results.append((spans - 0.5, presence * masses / masses[0], chances[: int(mask.sum())]))
+        return results
+
+
+ABSENT, RIVAL = 1.0, 1.0
+
+
+def products(probes: Tensor, steps: Tensor, clip_index: Tensor) -> Tensor:
+    """``(B, P, T)``: each query's ``probes (B, P, C)`` times its own clip's ``steps (N, T, C)``, never copied."""
+    with_each = (probes.flatten(0, 1) @ steps.mT).unflatten(1, probes.shape[:2])
+    return with_each[clip_index, torch.arange(probes.shape[0], device=probes.device)]
+
+
+def _standardised(values: Tensor, mask: Tensor) -> Tensor:
+    values = (values - masked_mean(values[..., None], mask)) * mask
+    return values * (masked_mean(values[..., None] ** 2, mask) + 1e-8).rsqrt()
+
+
+def _coverage(spans: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The answers as candidates measure them, NaN made empty; and ``(B, T)``, how much of each step one covers."""
+    half = (spans.diff() / 2).clamp(min=_MIN_STEPS / 2)
+    answers = (spans.mean(-1, keepdim=True) + 0.5 + torch.cat([-half, half], -1)).nan_to_num()
+    steps = torch.arange(mask.shape[1], device=mask.device)
+    covered = torch.minimum(steps + 1, answers[..., 1:]) - torch.maximum(steps, answers[..., :1])
+    return answers, covered.clamp(min=0).amax(1) * mask
+
+
+def _shares(weights: Tensor) -> Tensor:
+    return weights / weights.sum(1, keepdim=True).clamp(min=1e-6)
+
+
+def _usual_length(covered: Tensor) -> Tensor:
+    return (covered.sum() / covered.any(1).sum().clamp(min=1)).clamp(min=1)
