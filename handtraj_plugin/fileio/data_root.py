@@ -18,8 +18,6 @@ from .video_sources import JoinedVideo, VideoSource
 SPLITS = ("train", "val", "test")
 PARTS = ("annotations", "video", "text", "hands", "gaze", "objects")
 _OPTIONS = {"video": ("step_sec", "offset_sec"), "hands": DECLARATIONS}
-# Ego4D's JSON comes first, since only it has the templates.
-_SPLIT_FILES = ("nlq_{}.json", "ego4d_nlq_{}_v2.jsonl", "{}.csv", "{}.xlsx")
 _OTHER_FILES = (
     "{}.tsv",
     "{}.json",
@@ -104,7 +102,7 @@ class DataRoot:
         """The annotation file of a split, or the one that ``ann_file`` names, relative to the root or absolute."""
         if found := self.path / Path(ann_file).expanduser() if ann_file else self._find(split):
             return found
-        names = ", ".join(name.format(split) for name in _SPLIT_FILES)
+        names = ", ".join(_own_names(split))
         raise InputError(
             f"{self.folder('annotations')}: has no {split} split; looked for {names}, and benchmarks' published names"
         )
@@ -112,9 +110,7 @@ class DataRoot:
     def _find(self, split: str) -> Path | None:
         """Labels without any split are for training."""
         folder = self.folder("annotations")
-        paths = [folder / name.format(split) for name in (*_SPLIT_FILES, *_OTHER_FILES)]
-        if split == "test":
-            paths.insert(1, folder / "nlq_test_unannotated.json")
+        paths = [folder / name for name in _own_names(split)] + [folder / name.format(split) for name in _OTHER_FILES]
         paths += [folder / name for name in _LAST_RESORTS.get(split, ())]
         paths += [path for ending in _MOMENT_DETR for path in sorted(folder.glob(f"[!.]*_{escape(split)}_{ending}"))]
         if split == "train" and not self.has_split("val") and not self.has_split("test"):
@@ -126,6 +122,12 @@ class DataRoot:
 
     def _folder(self, entry: Mapping[str, Any]) -> Path:
         return self.path / Path(entry["path"]).expanduser()
+
+
+def _own_names(split: str) -> list[str]:
+    """Ego4D's JSON comes first, since only it has the templates."""
+    official = [f"nlq_{split}.json", *(["nlq_test_unannotated.json"] if split == "test" else [])]
+    return [*official, f"ego4d_nlq_{split}_v2.jsonl", f"{split}.csv", f"{split}.xlsx"]
 
 
 def _entries(part: str, value: Any) -> list[dict[str, Any]]:

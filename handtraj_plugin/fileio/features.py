@@ -145,7 +145,7 @@ class FeatureStore:
         if not self.path.is_dir():
             raise InputError(f"{self.path}: no such folder of {self.part} features (`handtraj extract` makes one)")
         files: dict[str, list[Path]] = {}
-        for file in sorted(self.path.iterdir()):
+        for file in sorted(self.path.iterdir(), key=str):
             if file.suffix in _SUFFIXES:
                 files.setdefault(normalize("NFC", file.stem), []).append(file)
         return files

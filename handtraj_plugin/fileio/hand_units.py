@@ -20,8 +20,8 @@ def in_frame_units(track: HandTrack, units: Any, intrinsics: Any = None) -> Hand
     """``units`` None is fractions of the frame too, but only if the values look it."""
     name = str(units).lower()
     if units is None or name in _FRACTIONS:
-        _refuse_pixels(track)
-        if units is None and track.on_picture and _looks_metric(track):
+        _refuse_pixels(hands := _hands(track.landmarks, track.detected))
+        if units is None and track.on_picture and _looks_metric(hands):
             raise InputError(
                 "landmarks look like metres, not fractions of the frame with z from the wrist. Declare units='metres'"
                 " (or 'frame') in the file, or set dataset.data_prefix.hands.units"
@@ -68,8 +68,8 @@ def _extents(hands: np.ndarray) -> np.ndarray:
     return np.nanmax(hands, 1) - np.nanmin(hands, 1)
 
 
-def _refuse_pixels(track: HandTrack) -> None:
-    found = np.abs(track.landmarks[track.detected])
+def _refuse_pixels(hands: np.ndarray) -> None:
+    found = np.abs(hands[~np.isnan(hands[..., 0])])
     if (found[:, :2] > _PIXEL_THRESHOLD).sum() > len(found):
         raise InputError(
             "landmarks look like pixels; divide x by the frame's width and y by its height. If they are metres or"
@@ -82,9 +82,8 @@ def _refuse_pixels(track: HandTrack) -> None:
         )
 
 
-def _looks_metric(track: HandTrack) -> bool:
+def _looks_metric(hands: np.ndarray) -> bool:
     """Metres put hands about the origin, outside the frame, or far ahead of the depth that their wrist defines."""
-    hands = _hands(track.landmarks, track.detected)
     if not len(hands := hands[_extents(hands)[:, :2].min(-1) > 0]):
         return False
     centres, depth = np.nanmean(hands, 1), np.nanmin(np.abs(hands[..., 2]), 1)

@@ -14,6 +14,7 @@ from .atomic import atomic_write
 from .features import FeatureStore
 from .hand_units import in_frame_units
 from .skeletons import to_mediapipe
+from .unpacking import unpacked_array
 
 FORMAT_VERSION = 1
 DECLARATIONS = ("joints", "units", "intrinsics", "frame_size")
@@ -31,13 +32,13 @@ def read_hands(path: str | Path, declared: Mapping[str, Any] | None = None) -> H
         if "recipe" in archive.names:  # `handtraj extract` made it, whatever made its neighbours
             declared = {}
         declared |= {key: _plain(archive.array(key)) for key in (*DECLARATIONS, "on_picture") if key in archive.names}
-        landmarks, times = archive.array("landmarks"), archive.array("times")
+        landmarks, times = unpacked_array(archive, "landmarks", keep=False), archive.array("times")
         if landmarks.shape[:1] == times.shape == (0,):
             return HandTrack.empty()
         landmarks = _in_order(landmarks, declared.get("joints"))
         frame_size, on_picture = _frame_size(declared.get("frame_size")), bool(declared.get("on_picture", True))
         track = HandTrack(landmarks, checked_times(times, len(landmarks)), frame_size, on_picture)
-        if not np.isfinite(track.landmarks[track.detected]).all():
+        if not (np.isfinite(landmarks).all() or np.isfinite(landmarks[track.detected]).all()):
             raise InputError("a detected landmark (v > 0) holds NaN or infinity; set v to 0 where there is no hand")
         return in_frame_units(track, declared.get("units"), declared.get("intrinsics")) if on_picture else track
 
