@@ -1,6 +1,8 @@
 """Fixtures for the tests of extraction and asking: generated videos, and encoders small enough to make on the spot."""
 
+import os
 import string
+import struct
 from fractions import Fraction
 from pathlib import Path
 
@@ -27,7 +29,10 @@ class ColourEncoder(FrozenEncoder):
 
 
 def _write_video(path, frames, times=None, *, codec="libx264", rotation=0, sound_sec=0, container_options=None):
-    """Frames at 30 a second unless ``times`` are given, with a key frame every half second."""
+    """Frames at 30 a second unless ``times`` are given, with a key frame every half second.
+
+    The sound is silent, but for a tone from 2 to 2.5 s.
+    """
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     options = {"crf": "10", "g": "15", "cpu-used": "8", "deadline": "realtime", "preset": "veryfast"}
     with av.open(str(path), "w", options=container_options) as container:
@@ -42,10 +47,27 @@ def _write_video(path, frames, times=None, *, codec="libx264", rotation=0, sound
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
         if sound:
-            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * sound_sec), np.float32), "fltp", "mono")
-            silence.sample_rate, silence.pts = 8000, 0
-            container.mux([*sound.encode(silence), *sound.encode()])
+            samples = np.sin(np.arange(8000 * sound_sec, dtype=np.float32) / 3)[None] / 2
+            samples[:, :16000] = samples[:, 20000:] = 0
+            tone = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
+            tone.sample_rate, tone.pts = 8000, 0
+            container.mux([*sound.encode(tone), *sound.encode()])
     return Path(path)
+
+
+def _set_matrix(path, a, b, c, d):
+    """Edit an MP4's display matrix in place, as exiftool does, and keep its date."""
+    content, stat = bytearray(path.read_bytes()), path.stat()
+    start = content.rindex(b"tkhd") + 44
+    content[start : start + 20] = struct.pack(">5i", *(round(value * 2**16) for value in (a, b, 0, c, d)))
+    path.write_bytes(content)
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    return path
+
+
+@pytest.fixture(scope="session")
+def set_matrix():
+    return _set_matrix
 
 
 @pytest.fixture(scope="session")

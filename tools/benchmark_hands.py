@@ -55,7 +55,7 @@ def compare(videos: list[str], repeats: int) -> None:
     seconds: dict[str, list[float]] = {"extract hands": [], "plain loop, read()": [], "plain loop, grab()": []}
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as root:
-            ours, _ = timed("-m", "handtraj_plugin", "extract", "hands", *videos, "--data-root", root)
+            ours, _ = timed("-m", "handtraj_plugin", "extract", "hands", *videos, "--no-cache", "--data-root", root)
             frames = sum(len(read_hands(path).times) for path in Path(root, "hands").iterdir())
         seconds["extract hands"].append(ours)
         for way in ("read", "grab"):

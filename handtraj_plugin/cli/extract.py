@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..extractors.defaults import DEFAULT_CONFIDENCE, DEFAULT_ENCODER, DEFAULT_PER_STEP, DEFAULT_STEP_SEC
+from ..extractors.defaults import DEFAULT_CONFIDENCE, DEFAULT_ENCODER, DEFAULT_PER_STEP, DEFAULT_STEP_SEC, METHODS
 from .options import add_device_option
 
 logger = logging.getLogger(__name__)
@@ -58,8 +58,8 @@ def add_encoder_options(parser: argparse.ArgumentParser) -> None:
 def add_method_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--method",
-        choices=("fast", "exact"),
-        help="how frames are encoded (default: as the features or checkpoint at hand, else fast for SigLIP)",
+        choices=METHODS,
+        help="how frames are encoded (default: as the features or checkpoint at hand, else by this computer)",
     )
 
 

@@ -1,13 +1,10 @@
-"""Where the hand model and encoded videos are kept between runs."""
+"""Where encoded videos are kept between runs."""
 
-import os
 from pathlib import Path
 
+from ..fileio.cache_dir import cache_dir
 
-def cache_dir() -> Path:
-    """``$HANDTRAJ_CACHE``, or else ``handtraj`` in the user's cache folder. Anything in it may be deleted."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("HANDTRAJ_CACHE") or user_cache / "handtraj")
+__all__ = ["cache_dir", "video_cache_dir"]
 
 
 def video_cache_dir() -> Path:

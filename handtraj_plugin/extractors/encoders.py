@@ -2,12 +2,14 @@
 
 import hashlib
 import inspect
+import json
 import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from ..errors import InputError, require
 from ..registry import ENCODERS
 from ..structures.devices import DeviceName, choose_device, fast_bfloat16
 from .defaults import DEFAULT_ENCODER
+from .fast_siglip import MIN_PATCHES, FastSiglipTower
+from .int8 import has_quick_int8
 from .questions import as_description
 from .ranks import local_rank
 
@@ -90,11 +94,7 @@ def build_encoder(
         return source
     source = str(source or DEFAULT_ENCODER)
     if type is None:
-        with _loading(source) as transformers:
-            hub = require("huggingface_hub", "video")
-            if not Path(source).exists() and not hub.try_to_load_from_cache(source, "config.json"):
-                logger.info("Downloading %s from Hugging Face, once", source)
-            config = transformers.PreTrainedConfig.get_config_dict(source)[0]
+        config = _config(source)
         if "model_type" not in config:
             raise InputError(f"{source}: has no config.json with a model_type, so it is not a transformers model")
         type = str(config["model_type"])
@@ -130,12 +130,21 @@ class TransformersEncoder(FrozenEncoder):
                     digest.update(chunk)
         return f"{folder.resolve().name}@{digest.hexdigest()[:12]}"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker loads the weights itself."""
+        return {name: value for name, value in vars(self).items() if name not in ("_model", "_towers")}
+
     @torch.inference_mode()
     def encode_frames(self, frames: Sequence[np.ndarray]) -> np.ndarray:
         model = self._model
-        pixels = self._image_processor(list(frames), input_data_format="channels_last", return_tensors="pt")
-        output = model.get_image_features(pixels["pixel_values"].to(model.device, model.vision_model.dtype))
+        for name, part in model.named_children():
+            if name in ("vision_model", "visual_projection"):  # not on loading: most questions need no frames
+                part.to(self._frames_dtype)
+        output = model.get_image_features(self._pixels(frames).to(model.device, self._frames_dtype))
         return output.pooler_output.float().cpu().numpy()
+
+    def _pixels(self, frames: Sequence[np.ndarray]) -> torch.Tensor:
+        return self._image_processor(list(frames), input_data_format="channels_last", return_tensors="pt").pixel_values
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         return self._run_text(texts)[2]
@@ -159,10 +168,20 @@ class TransformersEncoder(FrozenEncoder):
         return output.last_hidden_state.cpu().numpy(), lengths, output.pooler_output.cpu().numpy()
 
     @cached_property
-    def _model(self) -> Any:
+    def _device(self) -> torch.device:
         device = choose_device(self.device)
-        if device.type == "cuda" and device.index is None:
-            device = torch.device("cuda", local_rank() % torch.cuda.device_count())
+        is_any_gpu = device.type == "cuda" and device.index is None
+        return torch.device("cuda", local_rank() % torch.cuda.device_count()) if is_any_gpu else device
+
+    @cached_property
+    def _frames_dtype(self) -> torch.dtype:
+        return torch.bfloat16 if fast_bfloat16(self._device) else torch.float32
+
+    @cached_property
+    def _model(self) -> Any:
+        return self._load().to(self._device)
+
+    def _load(self) -> Any:
         with _loading(self.source) as transformers:
             model, info = getattr(transformers, self.model_class).from_pretrained(
                 self.source,
@@ -173,11 +192,7 @@ class TransformersEncoder(FrozenEncoder):
             )
         if missing := info["missing_keys"]:
             raise InputError(f"{self.source}: its weights lack {len(missing)} tensors, such as {min(missing)}")
-        if fast_bfloat16(device):
-            for name, part in model.named_children():
-                if name in ("vision_model", "visual_projection"):
-                    part.bfloat16()
-        return model.to(device).eval()
+        return model.eval()
 
     @cached_property
     def _image_processor(self) -> Any:
@@ -196,6 +211,33 @@ class SiglipEncoder(TransformersEncoder):
 
     model_class = "SiglipModel"
     padding = "max_length"  # it embeds the last position, padding or not
+
+    @cached_property
+    def methods(self) -> tuple[str, ...]:
+        """Patches are merged by default only on a computer that is slow without it, since that costs accuracy.
+
+        A model with few patches is quick as it is, and a subclass's own way with frames is kept.
+        """
+        vision = _config(self.source).get("vision_config") or {}
+        patches = (vision.get("image_size", 224) // vision.get("patch_size", 16)) ** 2
+        is_fit = patches >= MIN_PATCHES and type(self).encode_frames is SiglipEncoder.encode_frames
+        if not is_fit:
+            return ("exact",)
+        is_quick = has_quick_int8() or torch.cuda.is_available() or torch.backends.mps.is_available()
+        return ("fast", "fastest", "exact") if is_quick else ("fastest", "fast", "exact")
+
+    def encode_frames_by(self, method: str, frames: Sequence[np.ndarray]) -> np.ndarray:
+        if method == "exact":
+            return self.encode_frames(frames)
+        if method not in self._towers:
+            tower = self._load().vision_model
+            self._towers[method] = FastSiglipTower(tower, self._device, self._frames_dtype, merge=method == "fastest")
+        with torch.inference_mode():
+            return self._towers[method](self._pixels(frames)).float().cpu().numpy()
+
+    @cached_property
+    def _towers(self) -> dict[str, FastSiglipTower]:
+        return {}
 
     def encode_tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
         states, lengths, _ = self._run_text(texts)
@@ -228,6 +270,30 @@ class ClipEncoder(TransformersEncoder):
         return [state[1 : length - 1][: self.max_tokens] for state, length in zip(states, lengths, strict=True)]
 
 
+def _config(source: str) -> dict[str, Any]:
+    """A model's config.json. Where it is on the disk, no time goes into importing transformers or asking the hub."""
+    if not find_spec("transformers"):
+        require("transformers", "video")
+    hub = require("huggingface_hub", "video")
+    with _about(source):
+        if Path(source).exists():
+            path = Path(source, "config.json")
+            return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+        if not isinstance(cached := hub.try_to_load_from_cache(source, "config.json"), str):
+            logger.info("Downloading %s from Hugging Face, once", source)
+            cached = hub.hf_hub_download(source, "config.json")
+        return dict(json.loads(Path(cached).read_bytes()))
+
+
+@contextmanager
+def _about(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # from the hub, safetensors, torch or a tokenizer, with no common base
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{source}: cannot be loaded as a model folder or Hugging Face name: {cause}") from None
+
+
 @contextmanager
 def _loading(source: str) -> Iterator[Any]:
     """The transformers module, silenced for the block. What it raises there is about ``source``."""
@@ -239,10 +305,8 @@ def _loading(source: str) -> Iterator[Any]:
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
-        yield transformers
-    except Exception as error:  # from the hub, safetensors, torch or a tokenizer, with no common base
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{source}: cannot be loaded as a model folder or Hugging Face name: {cause}") from None
+        with _about(source):
+            yield transformers
     finally:
         log.set_verbosity(verbosity)
         if had_bars:

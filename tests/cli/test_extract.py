@@ -8,9 +8,16 @@ import sys
 import numpy as np
 import pytest
 
+from handtraj_plugin.apis.extract import extract_text
+from handtraj_plugin.extractors.cache import VideoCache
+from handtraj_plugin.extractors.encoders import build_encoder
+from handtraj_plugin.extractors.hands import HandDetector
+from handtraj_plugin.extractors.outputs import recipe
+from handtraj_plugin.extractors.sources import fingerprint
 from handtraj_plugin.fileio.annotations import read_annotations
-from handtraj_plugin.fileio.features import FeatureStore
+from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import read_hands
+from handtraj_plugin.fileio.origin import stale_reason
 
 pytest_plugins = ["tests.media"]
 
@@ -19,6 +26,16 @@ pytest_plugins = ["tests.media"]
 def extract(handtraj, tmp_path, monkeypatch):
     monkeypatch.setattr("handtraj_plugin.apis.extract.video_cache_dir", lambda: tmp_path / "cache")
     return lambda *args: handtraj("extract", *args, "--data-root", tmp_path / "root")
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Jobs run without workers, which take seconds to start."""
+
+    def run_jobs(job, videos, **_):
+        return [(video, job(video, float)) for video in videos]
+
+    monkeypatch.setattr("handtraj_plugin.apis.extract.run_jobs", run_jobs)
 
 
 @pytest.fixture
@@ -88,12 +105,28 @@ def test_a_missing_extra_is_named(extract, videos, monkeypatch, part, module):
     assert status == 1 and err.count("'video' extra") == 1
 
 
-def test_slurm_tasks_split_the_videos(extract, videos, monkeypatch):
-    monkeypatch.setenv("SLURM_NTASKS", "2")
-    monkeypatch.setenv("SLURM_STEP_ID", "0")
-    for rank, name in enumerate(["a.mp4", "b.v2.MOV"]):
-        monkeypatch.setenv("SLURM_PROCID", str(rank))
-        assert [line.split(":")[0] for line in extract("hands", videos)[1].splitlines()] == [name]
+def test_without_mediapipe_hands_say_why_and_frames_work(extract, videos, colours, monkeypatch, in_process):
+    monkeypatch.setitem(sys.modules, "mediapipe", None)
+    monkeypatch.setattr("platform.system", lambda: "Linux")
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    status, _, err = extract("hands", videos)
+    assert status == 1 and "no usable release for Linux on aarch64" in err
+    assert extract("video", videos, *colours)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("variables", "names"),
+    [
+        ("SLURM_NTASKS=2 SLURM_PROCID=0 SLURM_STEP_ID=0", ["a.mp4"]),
+        ("SLURM_NTASKS=8 SLURM_PROCID=1 SLURM_STEP_ID=3 SLURM_STEP_NUM_TASKS=2", ["b.v2.MOV"]),
+        ("SLURM_NTASKS=2 SLURM_PROCID=0 WORLD_SIZE=2", ["a.mp4", "b.v2.MOV"]),  # a batch script
+        ("SLURM_NTASKS=2 SLURM_PROCID=0 SLURM_STEP_ID=4294967290", ["a.mp4", "b.v2.MOV"]),  # salloc's shell
+    ],
+)
+def test_only_sruns_tasks_split_the_videos(extract, videos, colours, monkeypatch, in_process, variables, names):
+    for variable in variables.split():
+        monkeypatch.setenv(*variable.split("="))
+    assert sorted(line.split(":")[0] for line in extract("video", videos, *colours)[1].splitlines()) == names
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
@@ -143,3 +176,137 @@ def test_text_is_encoded_again_only_where_it_changed(extract, tmp_path, colours)
     assert store.meta.kind == "colours" and tokens == [[[1, 0, 0]], [[0, 0, 0], [0, 1, 0]], [[0, 0, 1]]]
     path.with_name("ego4d_nlq_train_v2.jsonl").write_text(lines[0].replace("red", "blue"))
     assert "different question in another split" in extract("text", *colours)[2]
+
+
+@pytest.fixture
+def labels(tmp_path):
+    (tmp_path / "root").mkdir()
+    (tmp_path / "root/labels.csv").write_text(
+        "video,query,start,end\na,When did I open the red door?,0,1\na,blue,1,2\n"
+    )
+    return read_annotations(tmp_path / "root/labels.csv")
+
+
+def test_embeddings_are_of_descriptions_and_announced_only_when_all_are_there(labels, tmp_path, colours, monkeypatch):
+    encoder, root = build_encoder(*colours[1::2]), tmp_path / "root"
+    encoder.embed_texts = lambda texts: np.float32([[text.startswith("opening")] for text in texts])
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in (0, 1):
+        monkeypatch.setenv("RANK", str(rank))
+        assert extract_text(root, encoder) == 1
+        assert bool((store := FeatureStore(root / "text", "text")).meta.extra.get("embeddings")) == bool(rank)
+    assert [store.embedding(query.uid).item() for query in labels] == [1, 0]
+
+
+def test_an_encoder_without_a_shared_space_still_gives_tokens(labels, tmp_path, colours):
+    def embed_texts(texts):
+        raise NotImplementedError
+
+    encoder, root = build_encoder(*colours[1::2]), tmp_path / "root"
+    FeatureStore(root / "video").write_meta(FeatureMeta("another encoder", 1.0))
+    encoder.embed_texts = embed_texts
+    assert [extract_text(root, encoder), extract_text(root, encoder)] == [2, 0]
+    store = FeatureStore(root / "text", "text")
+    assert store.read(labels[1].uid).tolist() == [[0, 0, 1]] and not store.meta.extra.get("embeddings")
+    del encoder.embed_texts
+    assert extract_text(root, encoder) == 2
+
+
+def test_extract_and_ask_share_one_cache(extract, videos, tmp_path, colours, in_process, monkeypatch):
+    cache, detector = VideoCache(tmp_path / "cache", build_encoder(*colours[1::2]), 16 / 30), HandDetector()
+    a, b = videos / "a.mp4", videos / "day 2/b.v2.MOV"
+    assert not cache.has(b) and cache.load(b) is None
+    extract("video", b, *colours)
+    assert cache.has(b) and not cache.has(b, detector) and cache.load(b).duration_sec == pytest.approx(4)
+    clip = cache.encode(a, detector)
+    monkeypatch.setattr("handtraj_plugin.extractors.cache.scan_video", None)
+    assert "from the cache" in extract("video", a, *colours)[1] and "from the cache" in extract("hands", a)[1]
+    np.testing.assert_array_equal(FeatureStore(tmp_path / "root/video").read("a"), clip.features)
+    assert read_hands(tmp_path / "root/hands/a.npz").frame_size == clip.hands.frame_size == (48, 32)
+
+
+def test_the_cache_tells_classes_versions_and_methods_apart(videos, tmp_path, colours):
+    class Encoder(type(build_encoder(*colours[1::2]))):
+        methods = ("fast", "exact")
+
+    def cache(encoder, method=None):
+        return VideoCache(tmp_path / "cache", encoder, 1, method)
+
+    cache(Encoder("colours"), "exact").encode(video := videos / "a.mp4", None)
+    assert cache(Encoder("colours"), "exact").has(video)
+    assert not cache(Encoder("colours")).has(video) and not cache(build_encoder(*colours[1::2])).has(video)
+    Encoder.version = 2
+    assert not cache(Encoder("colours"), "exact").has(video)
+
+
+def test_a_folder_keeps_to_its_method(extract, videos, tmp_path, colours, in_process, monkeypatch):
+    extract("video", videos / "a.mp4", *colours)
+    monkeypatch.setattr("colour_encoder.ColourEncoder.methods", ("fast", "exact"))
+    monkeypatch.setattr(
+        "colour_encoder.ColourEncoder.encode_frames_by", lambda _, way, __: np.eye(2)[[int(way == "fast")]]
+    )
+    status, _, err = extract("video", videos, *colours, "--method", "fast")
+    assert status == 1 and "made by the exact method" in err
+    extract("video", videos, *colours)
+    assert FeatureStore(tmp_path / "root/video").read("b.v2").tolist() == [[1, 0]]
+    shutil.rmtree(tmp_path / "root")
+    extract("video", videos, *colours)
+    store = FeatureStore(tmp_path / "root/video")
+    assert store.read("b.v2").tolist() == [[0, 1]] and store.meta == FeatureMeta("colours", 16 / 30, {"method": "fast"})
+
+
+@pytest.fixture
+def long_video(videos):
+    """Padded, so that its header lies where the fingerprint does not look."""
+    content = (path := videos / "a.mp4").read_bytes()
+    before, after = ((size).to_bytes(4, "big") + b"free" + bytes(size - 8) for size in (2**22, 2**17))
+    start = content.rindex(b"moov") - 4
+    path.write_bytes(content[:start] + before + content[start:] + after)
+    return path
+
+
+def test_an_edit_in_place_is_noticed_and_a_new_date_is_not(
+    extract, long_video, tmp_path, colours, set_matrix, in_process
+):
+    output, probes = tmp_path / "root/video/a.npz", fingerprint(long_video)
+    extract("video", long_video, *colours)
+    os.utime(long_video, (5, 5))
+    assert stale_reason(output) is None and not extract("video", long_video, *colours)[1]
+    content = bytearray(long_video.read_bytes())
+    content[100_000] = 1
+    for edit in (lambda: long_video.write_bytes(content), lambda: set_matrix(long_video, -1, 0, 0, -1)):
+        edit()
+        assert fingerprint(long_video) == probes and "a.mp4 has changed" in stale_reason(output)
+        assert extract("video", long_video, *colours)[1].endswith("2.0 s\n") and stale_reason(output) is None
+    long_video.unlink()
+    assert stale_reason(output) is None
+
+
+@pytest.mark.parametrize(
+    ("matrix", "is_edited_later", "is_kept"),
+    [((0, 1, -1, 0), False, True), ((-1, 0, 0, 1), False, False), ((0, 1, -1, 0), True, False)],
+)
+def test_the_first_releases_files_stay_where_they_are_right(
+    extract, long_video, tmp_path, colours, set_matrix, in_process, matrix, is_edited_later, is_kept
+):
+    store = FeatureStore(tmp_path / "root/video")
+    store.write_meta(FeatureMeta("colours", 16 / 30))
+    made_by = recipe(video=fingerprint(set_matrix(long_video, *matrix)), kind="colours", step_sec=16 / 30)
+    store.write("a", np.ones((1, 3)), recipe=made_by, source=str(long_video.resolve()))
+    if is_edited_later:
+        os.utime(store.path / "a.npz", (5, 5))
+    assert extract("video", long_video, *colours)[0] == 0
+    assert (len(store.read("a")) == 1) == is_kept
+
+
+def test_decomposed_names_are_composed(extract, tmp_path, colour_video, colours, in_process):
+    colour_video(tmp_path / "e\u0301te\u0301/cafe\u0301.mp4", "r")
+    assert extract("video", tmp_path / "\xe9t\xe9/caf\xe9.mp4", *colours)[0] == 0
+    assert [path.name for path in (tmp_path / "root/video").glob("*.npz")] == ["caf\xe9.npz"]
+
+
+def test_an_output_that_cannot_be_written_is_noticed_first(extract, videos, tmp_path, monkeypatch):
+    (tmp_path / "root").write_text("a file")
+    monkeypatch.setattr("handtraj_plugin.apis.extract.run_jobs", None)
+    status, _, err = extract("hands", videos)
+    assert status == 1 and "hands: cannot be written" in err

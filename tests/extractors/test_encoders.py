@@ -69,3 +69,12 @@ def test_other_folders_are_refused(tmp_path):
     for encoder_type in ("no_such_module.Encoder", "pathlib.Path"):
         with pytest.raises(InputError, match=encoder_type):
             build_encoder(tmp_path, encoder_type)
+
+
+def test_questions_get_their_own_tokens_and_their_descriptions_embedding(tiny_models):
+    encoder, texts, rows = build_encoder(tiny_models["siglip"]), ["Peel garlic", "When did I whisk the batter?"], []
+    encoder._model.text_model.embeddings.register_forward_hook(lambda _, __, out: rows.append(len(out)))
+    tokens, embeddings = encoder.encode_questions(texts)
+    assert rows == [3]
+    np.testing.assert_allclose(np.vstack(tokens), np.vstack(encoder.encode_tokens(texts)), atol=1e-5)
+    np.testing.assert_allclose(embeddings, encoder.embed_texts(["peel garlic", "whisking the batter"]), atol=1e-5)
