@@ -79,7 +79,7 @@ def extract_video(
     method = encoder.choose_method(method or (held if held in encoder.methods else None))
     claim(store, encoder.kind, step_sec, method)
     shared = VideoCache(video_cache_dir() if cache else None, encoder, step_sec, method)
-    job = _Job(store.path, {"step_sec": step_sec, **encoder.settings(method)}, shared, threads=cores() // workers)
+    job = _Job(store.path, {"step_sec": step_sec, **encoder.frame_settings(method)}, shared, threads=cores() // workers)
     yield from _run(job, found, workers, _ENCODER_WORKER_LIFETIME)
 
 

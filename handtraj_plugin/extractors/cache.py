@@ -43,7 +43,7 @@ class VideoCache:
     ) -> None:
         self._folder, self._encoder, self._step_sec = folder, encoder, step_sec
         self.method = encoder.choose_method(method) if encoder else "exact"
-        self._settings = encoder.settings(self.method) if encoder else None
+        self._settings = encoder.frame_settings(self.method) if encoder else None
         self._held: dict[str, Entry] = {}
 
     def has(self, video: Path, detector: HandDetector | None = None) -> bool:

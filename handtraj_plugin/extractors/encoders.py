@@ -67,11 +67,13 @@ class FrozenEncoder(ABC):
             raise InputError(f"{self.source}: has no method '{method}' for frames, only {' and '.join(self.methods)}")
         return method or self.methods[0]
 
-    def settings(self, method: str) -> dict[str, Any]:
+    def frame_settings(self, method: str) -> dict[str, Any]:
         """All that frames' features depend on, beside the frames."""
         module = type(self).__module__.replace("__mp_main__", "__main__")  # a script's name in a worker
         name = f"{module}.{type(self).__qualname__}"
         return {"kind": self.kind, "encoder": name, "version": self.version, "method": method}
+
+    settings = frame_settings
 
     def encode_questions(self, texts: Sequence[str]) -> tuple[list[np.ndarray], np.ndarray | None]:
         """Each question's tokens, and the embedding of its description unless this encoder has no shared space."""

@@ -58,6 +58,13 @@ def _boxes(file: BinaryIO, size: int) -> Iterator[tuple[bytes, int, int]]:
         start += length
 
 
+def _is_header_probed(video: Path, size: int) -> bool:
+    """Whether the fingerprint covers the display matrix, which lies near the start of an MP4's index."""
+    with reading(video), video.open("rb") as file:
+        starts = [start for name, start, _ in _boxes(file, size) if name == b"moov"]
+    return not any(_PROBE_BYTES // 2 < start < size - _PROBE_BYTES for start in starts)
+
+
 def _digest(video: Path) -> str:
     digest = hashlib.sha256()
     with reading(video), video.open("rb") as file:
@@ -103,9 +110,9 @@ class Origin:
         (probes, index), stat = identity(video), video.stat()
         if probes != self.fingerprint:
             return False
-        if self.digest is None:  # an edit between the probes shows only in the dates
+        if self.digest is None:  # a turn that the probes miss shows only in the dates
             is_edited = str(video.resolve()) == self.source and stat.st_mtime_ns > extracted.stat().st_mtime_ns
-            return not is_edited or stat.st_size <= _PROBES * _PROBE_BYTES
+            return not is_edited or _is_header_probed(video, stat.st_size)
         return index == self.index and (stat.st_mtime_ns == self.modified_ns or _digest(video) == self.digest)
 
 

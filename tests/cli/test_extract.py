@@ -299,6 +299,15 @@ def test_the_first_releases_files_stay_where_they_are_right(
     assert (len(store.read("a")) == 1) == is_kept
 
 
+def test_a_new_date_does_not_make_a_first_release_file_stale_where_the_header_is_known(videos, tmp_path):
+    store, video = FeatureStore(tmp_path / "root/video"), videos / "a.mp4"
+    store.write("a", np.ones((1, 3)), recipe=recipe(video=fingerprint(video)), source=str(video.resolve()))
+    os.utime(store.path / "a.npz", (5, 5))
+    assert stale_reason(store.path / "a.npz") is None
+    shutil.copy(videos / "day 2/b.v2.MOV", video)
+    assert "has changed" in stale_reason(store.path / "a.npz")
+
+
 def test_decomposed_names_are_composed(extract, tmp_path, colour_video, colours, in_process):
     colour_video(tmp_path / "e\u0301te\u0301/cafe\u0301.mp4", "r")
     assert extract("video", tmp_path / "\xe9t\xe9/caf\xe9.mp4", *colours)[0] == 0
