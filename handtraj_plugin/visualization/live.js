@@ -3,6 +3,8 @@
 let status = null; // the server's latest
 let answer = null; // to the question that was last asked, with the user's labels for it
 let shown = null; // in the player: a video and a span, which the user may have moved
+let asking = null; // the latest request, while it lasts: replies to earlier ones are dropped
+let opening = null; // likewise the latest moment to be watched
 
 const player = new Player($("video"), $("skeleton"), $("waiting"), () => {
   say("play", player.playing ? "Pause" : "Play");
@@ -23,20 +25,28 @@ function warn(id, message) {
 }
 
 /** A handler that shows its failure on the page. */
-const guarded = (action) => async (...values) => {
-  warn("error", null);
-  try {
-    await action(...values);
-  } catch (error) {
-    warn("error", error.message);
-  }
-};
+const guarded =
+  (action) =>
+  async (...values) => {
+    warn("error", null);
+    try {
+      await action(...values);
+    } catch (error) {
+      warn("error", error.message);
+    }
+  };
 
 function button(className, onclick, ...children) {
   return Object.assign(element("button", className, ...children), { onclick });
 }
 
 // The folder and the training
+
+const EMPTY = {
+  none: "No videos to search. Add some to the folder, then look for new videos.",
+  indexing: "Each video is indexed once. You can ask as soon as the first is done.",
+  ready: "Ask about something that you saw or did, and watch the moments that fit best.",
+};
 
 function resultWords({ trained, untrained, answers, videos, accepted }) {
   const scores = `the trained model found ${trained.toFixed(0)}%, the untrained one ${untrained.toFixed(0)}%`;
@@ -69,8 +79,7 @@ function showStatus(latest) {
     $("videos").value = shown?.video;
   }
   $("ask").disabled = !videos.length;
-  const idle = indexing ? "Each video is indexed once. You can ask as soon as the first is done." : "No videos to search. Add some to the folder, then look for new videos.";
-  if (!asking) say("empty", videos.length ? "Ask about something that you saw or did, and watch the moments that fit best." : idle);
+  if (!asking) say("empty", EMPTY[videos.length ? "ready" : indexing ? "indexing" : "none"]);
 
   say("label-count", labels.count === null ? "The labels are" : counted(labels.count, "label"));
   say("label-path", labels.path);
@@ -81,7 +90,7 @@ function showStatus(latest) {
   $("result").className = training.error ? "error" : "";
   say("model", `Answers come from ${model.name}.`);
   $("choice").hidden = !model.has_own;
-  $("own").checked = model.is_own;
+  if (!$("choice").ariaBusy) $("own").checked = model.is_own;
 }
 
 const refresh = () => request("status").then(showStatus, (error) => warn("trouble", error.message));
@@ -93,9 +102,6 @@ async function poll() {
 
 // Asking and watching
 
-let asking = null;
-let opening = null;
-
 async function ask(question) {
   const mine = (asking = request("ask", { question }));
   say("empty", "Searching…");
@@ -105,6 +111,8 @@ async function ask(question) {
     if (mine !== asking) return;
     answer = reply;
     shown = null;
+    $("viewer").inert = true;
+    if (player.clip) player.pause();
   } finally {
     if (mine === asking) [asking, $("answer").ariaBusy] = [null, false];
   }
@@ -115,15 +123,26 @@ async function ask(question) {
   $("moments").replaceChildren(...answer.moments.map(momentItem));
   $("empty").hidden = true;
   $("answer").hidden = false;
-  $("ranking").querySelector("button").focus({ preventScroll: true });
   await watch(answer.moments[0] ?? { video: status.videos[0] }, false);
 }
 
 function momentItem(moment, rank) {
   const { video, span, score } = moment;
-  const image = Object.assign(new Image(), { src: address("frame", { video, time: (span[0] + span[1]) / 2 }), alt: "" });
-  const words = [element("b", ""), element("span", "about", video), element("span", "about", `Score ${score.toFixed(3)}`)];
-  const item = button("moment panel", guarded(() => watch(moment)), image, element("span", "", ...words, badge("answer", "Right")));
+  const image = Object.assign(new Image(), {
+    src: address("frame", { video, time: (span[0] + span[1]) / 2 }),
+    alt: "",
+  });
+  const words = [
+    element("b", ""),
+    element("span", "about", video),
+    element("span", "about", `Score ${score.toFixed(3)}`),
+  ];
+  const item = button(
+    "moment panel",
+    guarded(() => watch(moment)),
+    image,
+    element("span", "", ...words, badge("answer", "Right")),
+  );
   moment.draw = () => {
     words[0].textContent = `${rank + 1}. ${range(moment.span)}`;
     item.ariaCurrent = moment === shown;
@@ -138,7 +157,8 @@ async function watch(moment, play = true) {
   opening = moment;
   const clip = { name: moment.video, ...(await request(address("clip", { video: moment.video }))) };
   if (opening !== moment) return;
-  player.open(player.clip?.name === clip.name && player.clip.duration === clip.duration ? Object.assign(player.clip, { hands: clip.hands }) : clip);
+  player.open(clip);
+  $("viewer").inert = false;
   shown = moment;
   shown.span ??= [0, Math.min(5, clip.duration)];
   $("videos").value = shown.video;
@@ -146,7 +166,7 @@ async function watch(moment, play = true) {
   say("saved", "");
   draw();
   if (play) $("screen").scrollIntoView({ block: "nearest" });
-  await player.seek(shown.span[0], play, shown.span[1]);
+  await player.seek(shown.span[0], play);
 }
 
 function draw() {
@@ -173,7 +193,10 @@ function draw() {
 
 const ends = [$("start"), $("end")];
 const label = ({ video, span }) => ({ video, span });
-const isSaved = ({ video, span }) => answer.labels.some((one) => one.video === video && one.span?.every((time, end) => Math.abs(time - span[end]) < 0.005));
+const isSaved = ({ video, span }) =>
+  answer.labels.some(
+    (one) => one.video === video && one.span?.every((time, end) => Math.abs(time - span[end]) < 0.005),
+  );
 let saving = Promise.resolve();
 
 /** Changes go to the server one at a time, in the order in which they were made. */
@@ -195,10 +218,16 @@ function labelItems() {
     const remove = guarded(() => save([], labels).then(() => $("right").focus()));
     return element("li", "", mark, words, button("link", remove, "Remove"));
   };
-  const items = answer.labels.filter(({ span }) => span).map((one) => {
-    const play = button("link", guarded(() => watch(label(one))), `${range(one.span)} in ${one.video}`);
-    return item(badge("answer", "Right"), play, [one]);
-  });
+  const items = answer.labels
+    .filter(({ span }) => span)
+    .map((one) => {
+      const play = button(
+        "link",
+        guarded(() => watch(label(one))),
+        `${range(one.span)} in ${one.video}`,
+      );
+      return item(badge("answer", "Right"), play, [one]);
+    });
   const nevers = answer.labels.filter(({ span }) => !span);
   const where = `in ${nevers.length > 3 ? counted(nevers.length, "video") : nevers.map(({ video }) => video).join(", ")}`;
   return nevers.length ? [...items, item(badge("plain", "Never"), where, nevers)] : items;
@@ -218,8 +247,12 @@ async function move(end, time) {
 }
 
 function parseClock(text) {
-  if (!/^(\d+:){0,2}\d+([.,]\d*)?$/.test(text.trim())) throw new Error(`“${text}” is not a time. Write it as 1:05.5 or 65.5.`);
-  return text.replace(",", ".").split(":").reduce((seconds, part) => 60 * seconds + Number(part), 0);
+  if (!/^(\d+:){0,2}\d+([.,]\d*)?$/.test(text.trim()))
+    throw new Error(`“${text}” is not a time. Write it as 1:05.5 or 65.5.`);
+  return text
+    .replace(",", ".")
+    .split(":")
+    .reduce((seconds, part) => 60 * seconds + Number(part), 0);
 }
 
 // Controls
@@ -241,13 +274,18 @@ $("asking").onsubmit = (event) => {
 };
 $("play").onclick = $("video").onclick = () => player.toggle();
 $("position").onchange = () => player.seek(Number($("position").value));
-$("videos").onchange = guarded(() => watch(answer.moments.find(({ video }) => video === $("videos").value) ?? { video: $("videos").value }, false));
+$("videos").onchange = guarded(() =>
+  watch(answer.moments.find(({ video }) => video === $("videos").value) ?? { video: $("videos").value }, false),
+);
 $("right").onclick = guarded(() => save([shown]));
 $("never").onclick = guarded(() => save([{ video: shown.video, span: null }]));
 $("nowhere").onclick = guarded(() => save(status.videos.map((video) => ({ video, span: null }))));
 $("rescan").onclick = guarded(async () => showStatus(await request("index", {})));
 $("train").onclick = guarded(async () => showStatus(await request("train", {})));
-$("own").onchange = guarded(async () => showStatus(await request("model", { own: $("own").checked })));
+$("own").onchange = guarded(async () => {
+  $("choice").ariaBusy = true;
+  showStatus(await request("model", { own: $("own").checked }).finally(() => ($("choice").ariaBusy = null)));
+});
 
 document.onkeydown = (event) => {
   const isTyping = event.target.matches("select, input:not([type=range], [type=checkbox])");

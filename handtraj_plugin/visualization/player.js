@@ -4,8 +4,8 @@ const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
 
 /** Posts `body` if there is one. Throws the server's message. */
 async function request(url, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(url, options).catch(() => {
+  const headers = { "Content-Type": "application/json" };
+  const response = await fetch(url, body && { method: "POST", headers, body: JSON.stringify(body) }).catch(() => {
     throw new Error("The server does not answer. Is “handtraj serve” still running?");
   });
   if (!response.ok) throw new Error((await response.json()).error);
@@ -19,15 +19,15 @@ class Player {
   playing = false;
   #source = null; // the stretch that the video element holds, or null while one is loading
   #turn = 0; // a slow reply to an earlier seek is dropped
-  #stopAt = Infinity;
-  #next = null;
+  #next = null; // the piece that was last asked for
   #hands = null;
+  #frame = 0;
 
   constructor(video, skeleton, notice, onchange) {
     Object.assign(this, { video, skeleton, notice, onchange });
     video.onended = () => {
       const end = this.#source?.end;
-      if (end < this.clip.duration - 0.1) this.seek(end, this.playing, this.#stopAt);
+      if (end < this.clip.duration - 0.1) this.seek(end);
       else if (end) this.pause();
     };
     video.onerror = () => this.#source && this.#fail(); // a file may start well and fail later
@@ -35,14 +35,13 @@ class Player {
   }
 
   open(clip) {
-    if (clip === this.clip) return;
+    if (clip.name === this.clip?.name && clip.duration === this.clip.duration) clip.direct = this.clip.direct;
+    else this.#source = this.#next = this.#hands = null;
     this.clip = clip;
-    this.#source = this.#next = this.#hands = null;
   }
 
   pause() {
     this.playing = false;
-    this.#stopAt = Infinity;
     this.video.pause();
     this.onchange();
   }
@@ -52,10 +51,10 @@ class Player {
     else this.seek(this.time > this.clip.duration - 0.2 ? 0 : this.time, true);
   }
 
-  async seek(time, play = this.playing, stopAt = Infinity) {
+  async seek(time, play = this.playing) {
     const turn = ++this.#turn;
     this.time = Math.max(0, Math.min(time, this.clip.duration - 0.05));
-    [this.playing, this.#stopAt] = [play, stopAt];
+    this.playing = play;
     this.onchange();
     try {
       if (!(this.#source?.start <= this.time && this.time < this.#source.end)) await this.#load(turn);
@@ -104,22 +103,19 @@ class Player {
     this.#source = this.#next = null;
     if (this.clip.direct) {
       this.clip.direct = false;
-      this.seek(this.time, this.playing, this.#stopAt);
+      this.seek(this.time);
     } else {
       this.notice.textContent = error?.message ?? "This browser could not play the video.";
       this.pause();
     }
   }
 
-  #frame = 0;
-
   #follow() {
     cancelAnimationFrame(this.#frame);
     if (!this.#source) return;
     const { start, end } = this.#source;
     this.time = start + this.video.currentTime;
-    if (this.time >= this.#stopAt) this.pause();
-    if (this.playing && this.#stopAt > end && end < this.clip.duration - 0.1) this.#piece(end);
+    if (this.playing && end < this.clip.duration - 0.1) this.#piece(end);
     this.#drawHands();
     this.onchange();
     if (!this.video.paused) this.#frame = requestAnimationFrame(() => this.#follow());

@@ -132,7 +132,9 @@ let page = 1;
 
 function show(wanted) {
   const key = order();
-  const selected = filters.reduce((kept, chosen) => kept.filter(chosen()), questions).filter(matcher($("search").value));
+  const selected = filters
+    .reduce((kept, chosen) => kept.filter(chosen()), questions)
+    .filter(matcher($("search").value));
   selected.sort((a, b) => (key(b) ?? -1e9) - (key(a) ?? -1e9));
   const pages = Math.ceil(selected.length / PAGE_SIZE);
   page = Math.max(1, Math.min(wanted, pages));

@@ -180,7 +180,6 @@ def test_training_says_what_labels_it_lacks(client, mark):
 
 @pytest.fixture
 def labelled(mark, odd_name):
-    pytest.importorskip("handtraj_plugin.apis.study")
     for question, video, span in [
         ("red", ONE, [1, 4]),
         ("some red", ONE, [1, 4]),
