@@ -1,3 +1,4 @@
+import logging
 import shutil
 from pathlib import Path
 
@@ -6,6 +7,19 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Keeps tests out of the user's cache, from which they take only the hand model, to spare its download."""
+    from handtraj_plugin.extractors.cache_dir import cache_dir
+
+    folder = tmp_path_factory.mktemp("cache")
+    for model in cache_dir().glob("*.task"):
+        shutil.copy(model, folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HANDTRAJ_CACHE", str(folder))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +46,10 @@ def handtraj(capsys):
         status = main([str(arg) for arg in args])
         return status, *capsys.readouterr()
 
-    return run
+    yield run
+    logger = logging.getLogger("handtraj_plugin")  # or it would write to this test's closed stream
+    logger.handlers = []
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
@@ -61,8 +78,12 @@ def tiny_flags(tiny):
 
 
 @pytest.fixture(scope="session")
-def checkpoint(data_root, tiny, tmp_path_factory):
-    """A tiny ``small/handtraj``, trained for an epoch on ``data_root``."""
+def checkpoint(data_root, tiny, samples, tmp_path_factory):
+    """The ``last.pth`` of a tiny ``small/handtraj`` that answers many of ``data_root``'s questions, some by the hands.
+
+    Learning that takes a minute, so its one epoch starts from weights that learnt on other generated clips.
+    """
     from handtraj_plugin.apis import train
 
-    return train("small/handtraj", data_root, work_dir=tmp_path_factory.mktemp("run"), cfg_options=tiny)
+    start = dict(load_from=samples / "v1/learned.pth", work_dir=tmp_path_factory.mktemp("run"))
+    return train("small/handtraj", data_root, progress=False, cfg_options=tiny, **start)

@@ -1,6 +1,7 @@
 """Time the full-size models from LMDB to spans, beside GroundNLQ if a built checkout is given. Needs Linux.
 
-The sides of a comparison take turns, so that a change in the machine's speed reaches them alike.
+The sides of a comparison take turns, so that a change in the machine's speed reaches them alike. They run on an
+NVIDIA GPU where there is one; CUDA_VISIBLE_DEVICES= hides it.
 """
 
 import argparse
@@ -19,10 +20,9 @@ import torch
 from benchmark_sides import Round, Side, run_round, set_up, write_data
 
 from handtraj_plugin.models.layers import Linear
-from handtraj_plugin.structures.devices import default_device, fast_bfloat16
+from handtraj_plugin.structures.devices import default_device, describe_device, half_precision
 
 STEPS, LONG_STEPS, QUERIES, TRAIN_QUERIES = 898, 9000, 11, 4
-AMP = (("model.amp", True),)
 SHARED = (("train_dataloader.batch_sampler.queries_per_clip", 2),)
 PARTS = ("test", "train", "length")
 
@@ -51,16 +51,16 @@ def print_table(title: str, results: dict[str, Round]) -> None:
     print(f"\n| {title} | ms a query | Speed | Peak memory, GB |\n|---|--:|--:|--:|")
     for name, result in results.items():
         speed = base.seconds / result.seconds
-        print(f"| {name} | {1000 * result.seconds:.0f} | {speed:.2f} | {result.peak_bytes / 1e9:.2f} |", flush=True)
+        print(f"| {name} | {1000 * result.seconds:.1f} | {speed:.2f} | {result.peak_bytes / 1e9:.2f} |", flush=True)
 
 
 def compare_test(ours: Side, peer: Path | None, rounds: int, amp: bool) -> bool:
     sides = {f"GroundNLQ, batch {size}": replace(ours, peer=peer, batch_size=size) for size in (1, 2) if peer}
     sides["Baseline, float32"] = ours
     if amp:
-        sides["Baseline, bfloat16"] = replace(ours, options=AMP)
-    sides["Paper's model, float32"] = replace(ours, config="ego4d/handtraj")
-    sides["handtraj_plus, float32"] = replace(ours, config="ego4d/handtraj_plus")
+        sides["Baseline, --amp"] = replace(ours, amp=True)
+    sides["Paper's model, float32"] = replace(ours, config="ego4d/handtraj", time_encoders=True)
+    sides["handtraj_plus, float32"] = replace(ours, config="ego4d/handtraj_plus", time_encoders=True)
     results = race(sides, rounds)
     print_table("Test", results)
     paper, plus = results["Paper's model, float32"], results["handtraj_plus, float32"]
@@ -82,9 +82,9 @@ def compare_train(ours: Side, peer: Path | None, rounds: int, amp: bool) -> None
     sides = {"GroundNLQ": replace(ours, peer=peer)} if peer else {}
     sides["Baseline, float32"] = ours
     if amp:
-        sides["Baseline, bfloat16"] = replace(ours, options=AMP)
+        sides["Baseline, --amp"] = replace(ours, amp=True)
         write_data(root := ours.root.with_name("pairs"), STEPS, 1, [i // 2 for i in range(TRAIN_QUERIES)])
-        sides["Baseline, bfloat16, both queries of one clip"] = replace(ours, root=root, options=AMP + SHARED)
+        sides["Baseline, --amp, both queries of one clip"] = replace(ours, root=root, amp=True, options=SHARED)
     print_table("Training, batch 2", race(sides, rounds))
 
 
@@ -103,7 +103,9 @@ def compare_length(ours: Side, rounds: int) -> None:
 def product_rate(dtype: torch.dtype) -> float:
     """GFLOP a second in the model's largest matrix product."""
     layer, x = Linear(384, 1536).to(default_device(), dtype), torch.randn(4 * STEPS, 384).to(default_device(), dtype)
-    return 2e-9 * x.numel() * 1536 / min(timeit.repeat(lambda: layer(x)[0, 0].item(), number=1, repeat=30))
+    calls = 1 if x.is_cpu else 50  # a GPU finishes one sooner than it reports back
+    seconds = min(timeit.repeat(lambda: [layer(x) for _ in range(calls)][-1][0, 0].item(), number=1, repeat=30))
+    return 2e-9 * x.numel() * 1536 * calls / seconds
 
 
 def main() -> int:
@@ -114,9 +116,10 @@ def main() -> int:
     args = parser.parse_args()
     if args.peer and not (args.peer / "libs/modeling").is_dir():
         parser.error(f"{args.peer}: is not a GroundNLQ checkout: it has no libs/modeling")
-    peer, amp, agree = args.peer and args.peer.resolve(), fast_bfloat16(default_device()), True
-    rates = ", ".join(f"{product_rate(t):.0f} in {t}" for t in (torch.float32, torch.bfloat16)[: 1 + amp])
-    print(f"{default_device()}, {torch.get_num_threads()} threads, torch {torch.__version__}. GFLOP/s: {rates}.")
+    half = half_precision(default_device())
+    peer, amp, agree = args.peer and args.peer.resolve(), half is not None, True
+    rates = ", ".join(f"{product_rate(dtype):.0f} in {dtype}" for dtype in (torch.float32, half) if dtype)
+    print(f"{describe_device(default_device())}, torch {torch.__version__}. GFLOP/s: {rates}.")
     with tempfile.TemporaryDirectory() as scratch:
         ours = Side(Path(scratch, "data"), Path(scratch, "weights.pth"))
         write_data(ours.root, STEPS, QUERIES, list(range(TRAIN_QUERIES)))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import sys
 import time
@@ -28,10 +29,12 @@ class Side:
     root: Path
     weights: Path
     train: bool = False
+    amp: bool = False
     batch_size: int = 0  # 0 keeps the config's
     config: str = "ego4d/groundnlq_released"
     options: tuple[tuple[str, Any], ...] = ()
     peer: Path | None = None
+    time_encoders: bool = False  # which makes a GPU wait in mid-pass
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,16 @@ def _memory(field: str) -> int:
 def set_up(side: Side) -> None:
     global _work, _resting_bytes
     torch.manual_seed(_SEED)
+    os.environ["HANDTRAJ_CACHE"] = str(side.root.with_name("cache"))
+    # Each side trains as it would by itself. Answers are compared in true float32, and convolutions default to TF32.
+    torch.backends.cudnn.allow_tf32 = side.train
+    torch.backends.cuda.matmul.allow_tf32 = side.train and not side.peer
     with redirect_stdout(io.StringIO()):
         _work = _peer(side, side.peer) if side.peer else _ours(side)
-    Path("/proc/self/clear_refs").write_text("5")  # forget the peak that loading reached
+    if default_device().type == "cuda":  # forget the peak that loading reached
+        torch.cuda.reset_peak_memory_stats()
+    else:
+        Path("/proc/self/clear_refs").write_text("5")
     _resting_bytes = _memory("VmRSS")
 
 
@@ -89,16 +99,18 @@ def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
 
     init_default_scope(SCOPE)
     keep_freed_memory()
-    cfg = load_config(side.config, data_root=side.root, cfg_options=dict(side.options))
+    cfg = load_config(side.config, data_root=side.root, amp=side.amp, cfg_options=dict(side.options))
     model = MODELS.build(cfg.model)
-    if side.weights.exists():
+    if side.weights.exists() and cfg.model.backbone.type == "GroundNLQBackbone":
         model.load_state_dict(fit_weights(read_checkpoint(side.weights), model, warm_start=True))
     model.to(default_device()).train(side.train)
-    for encoder in model.stream_encoders.values():
+    for encoder in model.stream_encoders.values() if side.time_encoders else ():
         encoder.register_forward_pre_hook(lambda *_: _encoder_times.append(-_now()))
         encoder.register_forward_hook(lambda *_: _encoder_times.append(_now()))
     loader = cfg.train_dataloader if side.train else cfg.test_dataloader
-    loader.update(num_workers=0, batch_size=side.batch_size or loader.batch_size)
+    loader.update(num_workers=0, batch_size=side.batch_size or loader.batch_size, pin_memory=torch.cuda.is_available())
+    # A real data set does not fit in memory. Training reads each clip many times, and testing once.
+    loader.dataset.update(memory_mb=0, unpack=side.train)
     batches = Runner.build_dataloader(loader, seed=_SEED)
 
     def test() -> tuple[int, Answers]:

@@ -1,11 +1,14 @@
+import copy
 import errno
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,9 +19,10 @@ from mmengine.hooks import Hook
 from handtraj_plugin import config_names, config_path
 from handtraj_plugin.apis import load_config, train
 from handtraj_plugin.apis import test as run_test
+from handtraj_plugin.engine import memory
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
-from handtraj_plugin.registry import HOOKS, MODELS, OPTIM_WRAPPER_CONSTRUCTORS, build
+from handtraj_plugin.registry import HOOKS, MODELS, OPTIM_WRAPPER_CONSTRUCTORS, VISBACKENDS, build
 
 
 def load(path):
@@ -35,7 +39,10 @@ def test_every_shipped_config_builds_a_model_that_fits_its_pipelines(name, own_r
     cfg = load_config(name, data_root=own_root, cfg_options={f"model.backbone.{k}": v for k, v in sizes.items()})
     model = build(MODELS, cfg.model)
     for loader in cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader:
-        assert model(**nlq_collate([build_dataset(loader)[0]]), mode="loss")["loss_cls"].isfinite()
+        loss, _ = model.parse_losses(model(**nlq_collate([build_dataset(loader)[0]]), mode="loss"))
+        assert loss.isfinite()
+    loss.backward()  # DistributedDataParallel refuses a parameter that gets no gradient
+    assert [name for name, value in model.named_parameters() if value.requires_grad and value.grad is None] == []
     first, second = (nlq_collate([build_dataset(cfg.test_dataloader)[0]])["inputs"] for _ in range(2))
     torch.testing.assert_close(first, second, atol=0, rtol=0)  # no augmentation in testing
 
@@ -57,21 +64,94 @@ def test_the_papers_recipe():
     assert {name: settings[id(model.get_parameter(name))] for name in expected} == expected
 
 
-def test_train_test_and_evaluate_agree(handtraj, data_root, tiny_flags, tmp_path):
+def test_train_test_and_evaluate_agree(handtraj, checkpoint, data_root, tiny_flags, tmp_path):
     board = "visualizer.vis_backends.0.type=TensorboardVisBackend"
     status, out, log = handtraj(
-        "train", "small/handtraj", "--data-root", data_root, "--work-dir", tmp_path, *tiny_flags, board
+        "train",
+        "small/handtraj",
+        "--data-root",
+        data_root,
+        "--work-dir",
+        tmp_path,
+        "--load-from",
+        checkpoint,
+        "--verbose",
+        *tiny_flags,
+        board,
     )
     assert (status, out) == (0, f"{tmp_path / 'last.pth'}\n") and "gate_hands" in log and "nlq/gate/hands_2" in log
-    assert list(tmp_path.glob("*/vis_data/events.*"))
+    assert "System environment" in log and list(tmp_path.glob("*/vis_data/events.*"))
     predictions = tmp_path / "val.json"
     arguments = ["--data-root", data_root, "--out", predictions, "--json", *tiny_flags]
     scores = json.loads(handtraj("test", "small/handtraj", tmp_path / "best.pth", *arguments)[1])
-    assert scores["overall"]["n"] == 15 and f"nlq/mIoU: {scores['overall']['mIoU']:.4f}" in log
+    assert scores["overall"]["mIoU"] > 10 and f"nlq/mIoU: {scores['overall']['mIoU']:.4f}" in log
     again = json.loads(
         handtraj("evaluate", predictions, "--annotations", data_root / "annotations/nlq_val.json", "--json")[1]
     )
     assert again["overall"] == pytest.approx(scores["overall"], abs=0.01)
+
+
+def test_the_terminal_gets_a_line_an_epoch_and_the_folder_the_whole_log(handtraj, data_root, tiny_flags, tmp_path):
+    arguments = ["--data-root", data_root, "--work-dir", tmp_path, *tiny_flags, "train_cfg.max_epochs=2"]
+    device, first, second = handtraj("train", "small/groundnlq", *arguments)[2].splitlines()
+    assert device.startswith("Device: ") and second.startswith("Epoch 2/2: loss ")
+    assert re.fullmatch(r"Epoch 1/2: loss [\d.]+; validation R1@0.3 .*; \d\d:\d\d left", first)
+    log = next(tmp_path.glob("*/*.log")).read_text()
+    assert all(part in log for part in ("System environment", "Hooks will be executed", "Epoch(val)"))
+
+
+def test_only_the_command_line_changes_the_allocator(handtraj, checkpoint, data_root, tiny, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(memory, "platform", SimpleNamespace(libc_ver=lambda: asked.append(True) or ("other", "")))
+    run_test(train("small/groundnlq", data_root, work_dir=tmp_path, cfg_options=tiny), data_root=data_root)
+    assert not asked
+    assert handtraj("test", tmp_path / "absent.pth")[0] == 1 and asked
+
+
+@HOOKS.register_module()
+class ScriptedScoresHook(Hook):
+    """Replaces the validation scores, and notes the rates and the weights that were validated."""
+
+    priority = "HIGH"  # before EMAHook puts the raw weights back
+
+    def __init__(self, scores):
+        self.scores, ScriptedScoresHook.rates, ScriptedScoresHook.weights = scores, [], {}
+
+    def before_train_iter(self, runner, **_):
+        self.rates.append(runner.optim_wrapper.param_groups[0]["lr"])
+
+    def after_val_epoch(self, runner, metrics):
+        metrics["nlq/R1@0.3"] = self.scores[runner.epoch - 1]
+        self.weights[runner.epoch] = copy.deepcopy(dict(runner.model.named_parameters()))
+
+
+def test_the_rate_warms_up_and_best_is_the_best_epoch_across_a_resume(data_root, tiny, tmp_path):
+    options = tiny | {"default_hooks.script": dict(type="ScriptedScoresHook", scores=[10.0, 30.0, 20.0, 30.0, 25.0])}
+    train("small/groundnlq", data_root, work_dir=tmp_path, cfg_options=options | {"train_cfg.max_epochs": 4})
+    rates, second = np.array(ScriptedScoresHook.rates) / 2e-3, ScriptedScoresHook.weights[2]
+    np.testing.assert_allclose(rates[:6], np.linspace(1e-3, 1, 6))
+    np.testing.assert_allclose(rates[6:], (1 + np.cos(np.pi * np.arange(6) / 6)) / 2)
+    train(
+        "small/groundnlq", data_root, work_dir=tmp_path, resume=True, cfg_options=options | {"train_cfg.max_epochs": 5}
+    )
+    best, last = load(tmp_path / "best.pth"), load(tmp_path / "last.pth")
+    assert (best["meta"]["epoch"], best["meta"]["score"]) == (2, 30)
+    assert all(torch.equal(best["state_dict"][name], value) for name, value in second.items())
+    assert not all(torch.equal(last["state_dict"][name], value) for name, value in second.items())
+
+
+@pytest.mark.parametrize("command", [["train", "small/handtraj"], ["test", "last.pth"], ["demo"]])
+def test_a_folder_that_cannot_be_written_is_noticed_first(handtraj, command, tmp_path):
+    (tmp_path / "file").touch()  # which stops root too, unlike permissions
+    status, _, log = handtraj(*command, "--work-dir", tmp_path / "file/run")
+    assert status == 1 and "file/run: cannot be written" in log
+
+
+def test_mlflow_gets_names_that_it_accepts(tmp_path):
+    logged, backend = {}, build(VISBACKENDS, dict(type="MLflowVisBackend", save_dir=str(tmp_path)))
+    backend._env_initialized, backend._mlflow = True, SimpleNamespace(log_metrics=lambda new, _: logged.update(new))
+    backend.add_scalars({"nlq/R1@0.3": 1, "nlq/X's? (a)/mIoU": 2})
+    assert logged == {"nlq/R1_at_0.3": 1, "nlq/X_s_ _a_/mIoU": 2}
 
 
 class Killed(BaseException):
@@ -205,16 +285,34 @@ def test_overlapping_splits_are_refused_unless_allowed_and_validation_is_optiona
     assert train("small/groundnlq", own_root, work_dir=tmp_path / "b", cfg_options=tiny).exists()
 
 
-def test_two_processes_train_and_score_as_one(data_root, tiny, tiny_flags, tmp_path):
-    """DistributedDataParallel raises in the second step if a parameter was left unused in the first."""
+def test_two_processes_train_and_score_as_one(checkpoint, data_root, tiny, tmp_path):
+    """Plain descent without chance, from the same weights: two batches of 5 must move them as one batch of 10 does."""
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         ports = [str(server.getsockname()[1]) for server in (first, second)]
-    tools, arguments = Path(__file__).parents[2] / "tools", ["--data-root", data_root, *tiny_flags]
+    plain = {
+        "load_from": str(checkpoint),
+        "model.backbone.drop_path": 0.0,
+        "optim_wrapper.optimizer": dict(_delete_=True, type="SGD", lr=0.01),
+        "optim_wrapper.clip_grad.max_norm": 0.1,  # the loss's scale follows the batch's size
+        "param_scheduler": None,
+        "train_dataloader.batch_size": 5,
+        "train_dataloader.batch_sampler.queries_per_clip": 1,
+    }
+    cfg = load_config("small/handtraj", data_root=data_root, cfg_options=tiny | plain)
+    cfg.train_dataloader.dataset.pipeline = cfg.test_dataloader.dataset.pipeline
+    cfg.dump(config := tmp_path / "plain.py")
+    tools = Path(__file__).parents[2] / "tools"
     environment = os.environ | dict(PYTHON=sys.executable, PORT=ports[0], OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
-    command = [tools / "dist_train.sh", "small/handtraj_plus", "2", "--work-dir", tmp_path, *arguments]
+    command = [tools / "dist_train.sh", config, "2", "--work-dir", tmp_path, "--device", "cpu"]
     assert subprocess.check_output(command, env=environment, text=True) == f"{tmp_path / 'last.pth'}\n"
+    alone = train(config, work_dir=tmp_path / "one", device="cpu", cfg_options={"train_dataloader.batch_size": 10})
+    start, by_two, by_one = (
+        torch.cat([value.flatten() for name, value in load(path)["state_dict"].items() if "normaliser" not in name])
+        for path in (checkpoint, tmp_path / "last.pth", alone)
+    )
+    assert (by_two - by_one).norm() < 0.1 * (by_one - start).norm()
 
-    command = [sys.executable, tools / "test.py", "small/handtraj_plus", tmp_path / "last.pth", *arguments]
+    command = [sys.executable, tools / "test.py", tmp_path / "last.pth", "--data-root", data_root, "--device", "cpu"]
     environment |= dict(MASTER_ADDR="127.0.0.1", MASTER_PORT=ports[1], SLURM_NTASKS="2")
     tasks = [
         subprocess.Popen(
@@ -225,9 +323,9 @@ def test_two_processes_train_and_score_as_one(data_root, tiny, tiny_flags, tmp_p
         for rank in "01"
     ]
     two = json.loads(b"".join(task.communicate()[0] for task in tasks))
-    one = run_test("small/handtraj_plus", tmp_path / "last.pth", data_root, cfg_options=tiny)
+    one = run_test(tmp_path / "last.pth", data_root=data_root, device="cpu")
     assert [task.returncode for task in tasks] == [0, 0]
-    assert two["overall"]["n"] == 15 and two["overall"] == pytest.approx(one["overall"], abs=1e-3)
+    assert two["overall"]["mIoU"] > 10 and two["overall"] == pytest.approx(one["overall"], abs=1e-3)
 
 
 def test_the_full_size_model_on_ego4ds_annotations(shared, handtraj, tmp_path):

@@ -1,16 +1,19 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from mmengine.runner import Runner
 
+from handtraj_plugin.apis import load_config, train
 from handtraj_plugin.apis import test as run_test
-from handtraj_plugin.apis import train
 from handtraj_plugin.engine.checkpoints import weights_of
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
-from handtraj_plugin.fileio.hands import read_hands
+from handtraj_plugin.fileio.hands import read_hands, write_hands
+from handtraj_plugin.fileio.predictions import read_predictions
 from handtraj_plugin.inference.trained_model import TrainedModel
 from handtraj_plugin.structures import Query
 
@@ -30,7 +33,7 @@ def test_another_model_is_refused(checkpoint, data_root, tiny, config, options, 
 
 
 @pytest.mark.parametrize(
-    "meta, message", [(("other", 16 / 30), "from generated, not other"), (("generated", 0.5), "step")]
+    "meta, message", [(("other", 16 / 30), "from generated, not other"), (("generated", 0.527), "step")]
 )
 def test_other_features_are_refused(checkpoint, own_root, tiny, meta, message):
     FeatureStore(own_root / "video").write_meta(FeatureMeta(*meta))
@@ -102,3 +105,28 @@ def test_a_version_1_checkpoint_still_answers_and_resumes(samples, data_root, tm
     options = sample["options"] | {"train_cfg.max_epochs": 2}
     resumed = train("small/handtraj", data_root, work_dir=tmp_path, resume=True, cfg_options=options)
     assert torch.load(resumed, weights_only=True)["meta"]["epoch"] == 2
+    options["train_cfg.max_epochs"] = 3  # it now has a record, of the old hand settings
+    train("small/handtraj", data_root, work_dir=tmp_path, resume=True, cfg_options=options)
+    old, new = (torch.load(path, weights_only=True) for path in (samples / "v1/checkpoint.pth", resumed))
+    assert new["meta"]["epoch"] == 3 and new["state_dict"].keys() == old["state_dict"].keys()
+    assert not new["meta"]["record"]["dataset"]["pipeline"][0].get("square")
+
+
+def test_the_shared_checkpoint_has_learnt(checkpoint, data_root):
+    assert run_test(checkpoint, data_root=data_root)["overall"]["R1@0.3"] >= 40
+
+
+@pytest.mark.parametrize("stock", [False, True])
+def test_a_version_1_checkpoint_keeps_its_learnt_answers(samples, own_root, tiny, tmp_path, stock):
+    """Even where the hands' frame is wide, which today's config would correct for."""
+    for path in own_root.glob("hands/*.npz"):
+        write_hands(path, replace(read_hands(path), frame_size=(1920, 1080)))
+    path, out = samples / "v1/learned.pth", tmp_path / "out.json"
+    if stock:
+        more = {"model.backbone.video_dim": 32, "model.backbone.text_dim": 32, "test_evaluator.out_file": str(out)}
+        more |= dict(load_from=str(path), work_dir=str(tmp_path))
+        Runner.from_cfg(load_config("small/handtraj", data_root=own_root, cfg_options=tiny | more)).test()
+    else:
+        run_test("small/handtraj", path, own_root, out=out, cfg_options=tiny)
+    expected = json.loads(path.with_suffix(".json").read_text())["spans_sec"]
+    np.testing.assert_allclose([one.spans_sec[0] for one in read_predictions(out)], expected, atol=1e-3)
