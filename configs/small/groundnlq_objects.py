@@ -1,0 +1,10 @@
+# The baseline, small, with detected objects as a stream. A clip may lack its file.
+_base_ = "groundnlq.py"
+
+model = dict(
+    stream_encoders=dict(objects=dict(type="ObjectEncoder", width=128)),
+    neck=dict(type="GatedTrajectoryFusion", num_blocks=1, unseen_key=True),
+)
+objects = dict(type="ObjectFeatures", allow_missing=True)
+train_dataloader = dict(dataset=dict(pipeline=[dict(type="RandomTimeWarp"), objects]))
+val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[objects]))
