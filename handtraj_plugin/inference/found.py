@@ -21,16 +21,18 @@ UNRELATED = (
     *("paying at a shop", "a backpack", "playing cards", "a ball", "cutting wood", "a wrist watch"),
     *("climbing the stairs", "a parked truck"),
 )
+LEAST_PROBABILITY = 0.2
 _MARGIN = 0.65
 
 
-def stands_out(score: float, unrelated: np.ndarray, num_steps: int, *, least_spread: float) -> bool:
+def stands_out(score: float, unrelated: np.ndarray, num_steps: int, *, width: int) -> bool:
     """Whether ``score`` is far above the ``unrelated`` descriptions' scores for the same moment.
 
     The best of ``n`` chance scores lies about ``sqrt(2 ln n)`` deviations above their mean, so the bar rises in that
-    way with the steps searched. ``least_spread`` applies where the unrelated descriptions all score alike.
+    way with the steps searched. Where those all score alike, a quarter of the deviation of random directions in
+    ``width`` dimensions stands in.
     """
-    deviations = (score - unrelated.mean()) / max(unrelated.std(), least_spread)
+    deviations = (score - unrelated.mean()) / max(unrelated.std(), 0.25 / math.sqrt(width))
     return bool(deviations > _MARGIN * math.sqrt(2 * math.log(max(num_steps, 10))))
 
 

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,7 +66,7 @@ class Library:
         """
         self._frozen.check()
         if self._frozen.shares_space:
-            with self._asking:
+            with self._asking, suppress(NotImplementedError):
                 _ = self._frozen.unrelated  # an encoder that cannot be loaded is no fault of the videos
         with_hands = self._frozen.needs_hands or (hands and has_mediapipe())
         if with_hands:

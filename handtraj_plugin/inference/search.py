@@ -1,8 +1,10 @@
 """Questions put to encoded clips, with a trained model or without one."""
 
 import heapq
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,15 +14,18 @@ from ..extractors.encoded_clip import EncodedClip
 from ..extractors.questions import as_description
 from ..limits import MAX_QUERY_CHARS
 from ..structures import Prediction, Query
+from ..structures.peaks import smoothed
 from .answer import MAX_MOMENTS, Answer, Moment, ranked_moments
-from .found import stands_out
+from .found import LEAST_PROBABILITY, stands_out
 from .frozen import FrozenModels
-from .similarity import curve_answer, similarity_curve
+from .similarity import curve_answer
 
 if TYPE_CHECKING:
-    from .trained_model import ModelClip
+    from .trained_model import Inputs, ModelClip
 
 _BATCH_QUESTIONS = 16
+_SHORTLIST = 2 * MAX_MOMENTS  # a trained model's best step only roughly ranks clips
+_AROUND_SEC = 2.0  # more than the curve is smoothed over
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +37,27 @@ class Searchable:
     norms: np.ndarray  # (T,) of the features
     encoded: "ModelClip | None"
 
-    def query(self, text: str, index: int = 0) -> Query:
+    def curve(self, embedding: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        """The untrained score of each step."""
+        products = self.clip.features[rows] @ embedding.astype(self.clip.features.dtype)
+        return smoothed(products / (self.norms[rows] * np.linalg.norm(embedding)).clip(1e-12), self.step_sec)
+
+    def query(self, text: str) -> Query:
         duration_sec = clip_duration_sec(self.clip)
         return Query(
-            clip_uid=self.clip.name, annotation_uid="question", query_idx=index, text=text, duration_sec=duration_sec
+            clip_uid=self.clip.name, annotation_uid="question", query_idx=0, text=text, duration_sec=duration_sec
         )
 
 
 class _Question(NamedTuple):
     text: str
-    tokens: np.ndarray | None
-    embedding: np.ndarray | None
+    embedding: np.ndarray | None  # in the frames' space
+    inputs: "Inputs"  # the trained model's
 
 
 class Search:
+    """Only the few clips that can hold a best moment get spans, so a question costs one pass over the features."""
+
     def __init__(self, frozen: FrozenModels) -> None:
         self.frozen, self._model = frozen, frozen.model
 
@@ -53,9 +65,8 @@ class Search:
         step_sec, encoded = clip.meta.step_sec or self.frozen.step_sec, None
         if self._model:
             self._model.check(clip.video or clip.name, video_dim=clip.features.shape[1])
-            encoded = self._model.encode(clip.features, hands=clip.hands, step_sec=step_sec, streams=streams)
-        norms = np.sqrt(np.einsum("tc,tc->t", clip.features, clip.features))
-        return Searchable(replace(clip, hands=None), step_sec, norms, encoded)
+            encoded = self._model.encode(clip.features, hands=clip.hands, step_sec=step_sec, **(streams or {}))
+        return Searchable(replace(clip, hands=None), step_sec, np.linalg.norm(clip.features, axis=1), encoded)
 
     def answer(self, clips: Mapping[str, Searchable], texts: Sequence[str], *, distinct: bool) -> list[Answer]:
         """Without ``distinct``, the moments of the one clip are the spans that ``handtraj test`` gives."""
@@ -64,54 +75,58 @@ class Search:
         for question in (question for batch in batches for question in self._encode(batch)):
             predictions = self._predict(clips, question)
             moments = ranked_moments(predictions, apart_sec=self.frozen.step_sec / 2 if distinct else None)
-            found = bool(moments) and self._is_found(clips, question, moments[0])
+            found = bool(moments) and self._is_found(clips, question, moments)
             shown = {moment.video: predictions[moment.video] for moment in moments} if distinct else predictions
             answers.append(Answer(question.text, found, moments, shown))
         return answers
 
     def _encode(self, texts: Sequence[str]) -> list[_Question]:
-        encoder = self.frozen.text_encoder
-        if self._model is None:
+        encoder, model = self.frozen.text_encoder, self._model
+        if model is None:
             embedded = encoder.embed_texts([as_description(text) for text in texts])
-            return [_Question(text, None, embedding) for text, embedding in zip(texts, embedded, strict=True)]
+            return [_Question(text, embedding, {}) for text, embedding in zip(texts, embedded, strict=True)]
         shared = self.frozen.shares_space
         tokens, embeddings = encoder.encode_questions(texts) if shared else (encoder.encode_tokens(texts), None)
-        self._model.check(encoder.source, text_dim=tokens[0].shape[1])
+        model.check(encoder.source, text_dim=tokens[0].shape[1])
         return [
-            _Question(text, tokens[i], None if embeddings is None else embeddings[i]) for i, text in enumerate(texts)
+            _Question(text, embedding, model.encode_texts([one], None if embedding is None else embedding[None]))
+            for text, one, embedding in zip(
+                texts, tokens, repeat(None) if embeddings is None else embeddings, strict=False
+            )
         ]
 
     def _predict(self, clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:
-        """For the clips that can hold one of the best moments."""
         if self._model is None:
-            curves = {name: _curve(one, question) for name, one in clips.items()}
-            best = heapq.nlargest(MAX_MOMENTS, curves, key=lambda name: curves[name].max())
+            assert question.embedding is not None
+            curves = {name: one.curve(question.embedding) for name, one in clips.items()}
             return {
                 name: curve_answer(clips[name].query(question.text), curves[name], clips[name].step_sec)
-                for name in best
+                for name in heapq.nlargest(MAX_MOMENTS, curves, key=lambda name: curves[name].max())
             }
-        embeddings = None if question.embedding is None else question.embedding[None]
+        encoded = {name: one.encoded for name, one in clips.items() if one.encoded}
+        names = list(encoded)
+        if self._model.model.late_fusion and len(names) > _SHORTLIST:
+            promise = dict(zip(names, self._model.promise(encoded.values(), question.inputs), strict=True))
+            names = heapq.nlargest(_SHORTLIST, names, key=promise.__getitem__)
         return {
-            name: self._model.answer(one.encoded, [one.query(question.text)], [question.tokens], embeddings)[0]
-            for name, one in clips.items()
+            name: self._model.answer(encoded[name], [clips[name].query(question.text)], question.inputs)[0]
+            for name in names
         }
 
-    def _is_found(self, clips: Mapping[str, Searchable], question: _Question, best: Moment) -> bool:
+    def _is_found(self, clips: Mapping[str, Searchable], question: _Question, moments: Sequence[Moment]) -> bool:
+        encoded = clips[moments[0].video].encoded
+        if self._model and encoded and self._model.gives_probability(encoded, question.inputs):
+            return moments[0].score >= LEAST_PROBABILITY
         if question.embedding is None:
-            return True
-        one = clips[best.video]
-        rows = slice(int(best.start_sec / one.step_sec), int(best.end_sec / one.step_sec) + 1)
-        frames = one.clip.features[rows] / one.norms[rows, None].clip(1e-12)
-        texts = np.vstack([question.embedding, self.frozen.unrelated])
-        curves = np.stack([similarity_curve(text, frames, np.ones(len(frames)), one.step_sec) for text in texts])
-        score, *unrelated = curves[:, curves[0].argmax()]
-        steps = sum(len(one.norms) for one in clips.values())
-        return stands_out(score, np.array(unrelated), steps, least_spread=0.25 / np.sqrt(texts.shape[1]))
-
-
-def _curve(one: Searchable, question: _Question) -> np.ndarray:
-    assert question.embedding is not None
-    return similarity_curve(question.embedding, one.clip.features, one.norms, one.step_sec)
+            return True  # nothing to judge by
+        listed = [clips[name] for name in dict.fromkeys(moment.video for moment in moments)]
+        if self._model is None:
+            listed = listed[:1]
+        one, curve = max(((one, one.curve(question.embedding)) for one in listed), key=lambda pair: pair[1].max())
+        peak, num_steps = int(curve.argmax()), sum(len(one.norms) for one in clips.values())
+        rows = slice(max(0, peak - (reach := math.ceil(_AROUND_SEC / one.step_sec))), peak + reach + 1)
+        unrelated = np.array([one.curve(embedding, rows)[peak - rows.start] for embedding in self.frozen.unrelated])
+        return stands_out(curve[peak], unrelated, num_steps, width=len(question.embedding))
 
 
 def clip_duration_sec(clip: EncodedClip) -> float:

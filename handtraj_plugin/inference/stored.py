@@ -15,7 +15,7 @@ from .frozen import FrozenModels
 def root_clip(
     root: DataRoot, name: str, dataset: Mapping[str, Any], frozen: FrozenModels, *, with_hands: bool
 ) -> tuple[EncodedClip, dict[str, Any]]:
-    """The clip, if it fits the model, and where a pipeline finds its other streams. ``dataset`` is the config's."""
+    """The clip, if it fits the model, and its streams for ``TrainedModel.encode``. ``dataset`` is the config's."""
     model, step_sec = frozen.model, dataset.get("step_sec", frozen.step_sec)
     if model and not math.isclose(step_sec, frozen.step_sec, rel_tol=0.01):
         step_sec = frozen.step_sec  # it was trained on features that stated their own
@@ -33,4 +33,4 @@ def root_clip(
     files = (root.hands_path(name), root.folder("video") / f"{name}.npz")
     video = next(filter(None, (source_video(file) for file in files if file.is_file())), None)
     clip = EncodedClip(name, stored.features, meta, stored.hands, video, stored.query.duration_sec)
-    return clip, root.stream_inputs(name) | dict(queries=[stored.query])
+    return clip, dict(streams=root.stream_inputs(name), query=stored.query)

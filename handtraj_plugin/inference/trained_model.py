@@ -1,14 +1,14 @@
 """A checkpoint, ready to answer questions about arrays in memory."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
-from ..datasets import nlq_collate
+from ..datasets.collate import data_sample, nlq_collate
 from ..datasets.nlq_dataset import build_pipeline, clip_results
 from ..engine.checkpoints import feature_mismatches, features_of, fit_weights, read_checkpoint, warn_of_method
 from ..engine.config import ConfigSource
@@ -17,16 +17,18 @@ from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..registry import MODELS, build
-from ..structures import HandTrack, Prediction, Query
+from ..structures import HandTrack, Prediction, Query, TimeGrid
 from ..structures.devices import DeviceName, choose_device
 
 logger = logging.getLogger(__name__)
 
+Inputs = Mapping[str, torch.Tensor]
+_ANY_QUERY = Query(clip_uid="clip", annotation_uid="question", query_idx=0, text="")
+
 
 class ModelClip(NamedTuple):
-    video: np.ndarray
-    inputs: dict[str, Any]
-    step_sec: float
+    encoded: Any  # from ``NLQLocalizer.encode``
+    grid: TimeGrid
 
 
 class TrainedModel:
@@ -75,29 +77,6 @@ class TrainedModel:
                 f"{self.checkpoint}: reads {streams}, which a video lacks; ask about a clip of --data-root"
             )
 
-    def encode(
-        self,
-        video: np.ndarray,
-        *,
-        hands: HandTrack | None = None,
-        step_sec: float | None = None,
-        streams: Mapping[str, Any] | None = None,
-    ) -> ModelClip:
-        if not streams:
-            self.refuse_other_streams()
-        inputs = dict(streams or {}, hand_track=hands or HandTrack.empty())
-        return ModelClip(video, inputs, step_sec or self.features["step_sec"])
-
-    def answer(
-        self, clip: ModelClip, queries: Sequence[Query], texts: Sequence[np.ndarray], embeddings: np.ndarray | None
-    ) -> list[Prediction]:
-        inputs = dict(clip.inputs)
-        for known in inputs.pop("queries", ()):
-            queries = [replace(q, video_uid=known.video_uid, video_start_sec=known.video_start_sec) for q in queries]
-        results = clip_results(queries, clip.video, texts, clip.step_sec, embeddings=embeddings)
-        batch = nlq_collate([self.pipeline(results | inputs)])
-        return [sample.prediction for sample in self.model.test_step(batch)]
-
     def predict(
         self,
         queries: Sequence[Query],
@@ -105,6 +84,62 @@ class TrainedModel:
         texts: Sequence[np.ndarray],
         *,
         hands: HandTrack | None = None,
+        embeddings: np.ndarray | None = None,
     ) -> list[Prediction]:
-        """Answers about one clip, from float32 ``video (T, C)`` and a ``(L, C)`` text for each query."""
-        return self.answer(self.encode(video, hands=hands), queries, texts, None)
+        """Answers about one clip, from ``video (T, C)`` and a ``(L, C)`` text for each query.
+
+        ``embeddings (B, C)`` are the questions in the frames' space, for a model that was trained with them.
+        """
+        clip = self.encode(video, hands=hands, query=queries[0])
+        return self.answer(clip, queries, self.encode_texts(texts, embeddings))
+
+    @torch.no_grad()
+    def encode(
+        self,
+        video: np.ndarray,
+        *,
+        hands: HandTrack | None = None,
+        step_sec: float | None = None,
+        query: Query = _ANY_QUERY,
+        streams: Mapping[str, Any] | None = None,
+    ) -> ModelClip:
+        """The part of the work that no question changes. It keeps a reference to ``video``, and no copy.
+
+        ``streams`` is a data root's ``stream_inputs``, and ``query`` any one of the clip's, for its place in its video.
+        """
+        if not streams:
+            self.refuse_other_streams()
+        text, step_sec = np.zeros((1, self.features["text_dim"]), np.float32), step_sec or self.features["step_sec"]
+        results = clip_results([query], np.asarray(video, np.float32), [text], step_sec)
+        results = self.pipeline(results | dict(streams or {}, hand_track=hands or HandTrack.empty()))
+        batch = nlq_collate([results])
+        batch["inputs"]["video"] = torch.from_numpy(np.require(results["video"], requirements="CW"))[None]
+        return ModelClip(self.model.encode(self.model.data_preprocessor(batch)["inputs"]), results["grid"])
+
+    def encode_texts(self, texts: Sequence[np.ndarray], embeddings: np.ndarray | None = None) -> Inputs:
+        """The model's inputs for some questions, about any clip. They pass the pipeline with a clip of one step."""
+        video, texts = np.zeros((1, self.features["video_dim"]), np.float32), [np.asarray(x, np.float32) for x in texts]
+        embeddings = None if embeddings is None else np.asarray(embeddings, np.float32)
+        results = clip_results(
+            [_ANY_QUERY] * len(texts), video, texts, self.features["step_sec"], embeddings=embeddings
+        )
+        if not self.other_streams:
+            results = self.pipeline(results | dict(hand_track=HandTrack.empty()))
+        return self.model.data_preprocessor(nlq_collate([results]))["inputs"]
+
+    def answer(self, clip: ModelClip, queries: Sequence[Query], texts: Inputs) -> list[Prediction]:
+        samples = [data_sample(query, clip.grid) for query in queries]
+        return [sample.prediction for sample in self.model.predict(texts, samples, clip.encoded)]
+
+    @torch.no_grad()
+    def promise(self, clips: Iterable[ModelClip], text: Inputs) -> list[float]:
+        """With late fusion, for one question: about the score of each clip's best span, without finding that span."""
+        question = self.model.encode_queries(text)
+        return [self.model.curve(clip.encoded, question, clip.grid.step_sec).max() for clip in clips]
+
+    @torch.no_grad()
+    def gives_probability(self, clip: ModelClip, text: Inputs) -> bool:
+        """Whether one question's best score is the chance that it is there: with late fusion, on familiar ground."""
+        if not self.model.late_fusion:
+            return False
+        return not self.model.fallback.is_unknown(clip.encoded, self.model.encode_queries(text), text["clip_index"])[0]

@@ -1,0 +1,98 @@
+"""What a question to the server of a large folder costs, beside its text encoding in the same run, and the memory.
+
+Frames' features and hands are generated, and go through the real cache; the text encoder, the model and the server's
+route are real. It needs Linux, and twice the features' size in the temporary folder.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from handtraj_plugin import NLQInferencer
+from handtraj_plugin.apis.serve import Session
+from handtraj_plugin.cli.routes import create_app
+from handtraj_plugin.extractors.questions import as_description
+from handtraj_plugin.extractors.scan import Scan
+from handtraj_plugin.structures import HandTrack
+
+QUESTIONS = ("When did I take the bread?", "Where are my keys?", "When did I pour water into the cup?")
+
+
+def resident_mb() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def generated_scan(duration_sec: float, like: np.ndarray) -> Callable[..., Scan]:
+    """Stands in for decoding a video: the rows of ``like`` in a random order."""
+    rng = np.random.default_rng(0)
+
+    def scan(path: Path, step_sec: float, *, encoder: object, detector: object, **_: Any) -> Scan:
+        steps = round(duration_sec / step_sec)
+        features = like[rng.integers(len(like), size=steps)] if encoder else None
+        hands = HandTrack(rng.random((steps, 2, 21, 4), np.float32), np.arange(steps) * step_sec) if detector else None
+        return Scan(features, hands, duration_sec, (640, 360))
+
+    return scan
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, default=100)
+    parser.add_argument("--files", type=int, default=600)
+    parser.add_argument("--checkpoint", help="a match model trained on the default encoder's features")
+    parser.add_argument("--like", help="a video/<clip>.npz whose rows to draw, so that the model knows the scene")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; set OMP_NUM_THREADS=1")
+    args = parser.parse_args()
+    clock = time.process_time if args.cpu_time else time.perf_counter
+
+    def seconds(work: Callable[..., object], *arguments: Any, **options: Any) -> float:
+        start = clock()
+        work(*arguments, **options)
+        return clock() - start
+
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["HANDTRAJ_CACHE"], folder = f"{scratch}/cache", Path(scratch, "videos")
+        folder.mkdir()
+        for index in range(args.files):
+            (folder / f"{index}.mp4").write_text(str(index))
+        library = NLQInferencer(checkpoint=args.checkpoint).library(folder)
+        encoder, rng = library.encoder, np.random.default_rng(0)
+        width = encoder.embed_texts(QUESTIONS).shape[1]
+        like = np.load(args.like)["features"] if args.like else rng.standard_normal((4096, width))
+        before_mb = resident_mb()
+        scan = generated_scan(args.hours * 3600 / args.files, like.astype(np.float32))
+        with mock.patch("handtraj_plugin.extractors.cache.scan_video", scan):
+            library.index()
+        client = create_app(Session(library, folder, work_dir=f"{scratch}/work")).test_client()
+        assert client.post("/ask", json={"question": QUESTIONS[0]}).json["searched"] == args.files  # type: ignore[index]
+
+        text_sec, question_sec = [], []
+        for question in QUESTIONS * args.rounds:
+            if args.checkpoint:  # the question's tokens, and the embedding of its description
+                text_sec.append(seconds(encoder.encode_questions, [question]))
+            else:
+                text_sec.append(seconds(encoder.embed_texts, [as_description(question)]))
+            question_sec.append(seconds(client.post, "/ask", json={"question": question}))
+        features_mb = sum(library.clip(name, hands=False).features.nbytes for name in library.indexed) / 1e6
+        result = dict(
+            text_ms=1e3 * statistics.median(text_sec),
+            question_ms=1e3 * statistics.median(question_sec),
+            time_ratio=statistics.median(np.divide(question_sec, text_sec)),
+            features_mb=features_mb,
+            memory_ratio=(resident_mb() - before_mb) / features_mb,
+        )
+    print(json.dumps({name: round(float(value), 2) for name, value in result.items()}))
+
+
+if __name__ == "__main__":
+    main()
