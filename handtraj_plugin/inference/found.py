@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..extractors.encoders import FrozenEncoder
-from ..fileio.arrays import read_npy, reading
+from ..fileio.arrays import Npz, reading
 from ..fileio.atomic import atomic_write
 
 # Everyday sights of many kinds, so that few of them describe any one frame.
@@ -21,30 +21,31 @@ UNRELATED = (
     *("paying at a shop", "a backpack", "playing cards", "a ball", "cutting wood", "a wrist watch"),
     *("climbing the stairs", "a parked truck"),
 )
-LEAST_PROBABILITY = 0.2
-_MARGIN = 0.65
+# Between these, a match model's probability decides nothing: from few labels, half of its true answers get under 0.2.
+UNLIKELY, LIKELY = 0.1, 0.7
+COSINE_MARGIN, LOGIT_MARGIN = 0.65, 0.85  # for the encoder's scores, and a trained model's
 
 
-def stands_out(score: float, unrelated: np.ndarray, num_steps: int, *, width: int) -> bool:
+def stands_out(score: float, unrelated: np.ndarray, num_steps: int, margin: float, least_spread: float = 1e-6) -> bool:
     """Whether ``score`` is far above the ``unrelated`` descriptions' scores for the same moment.
 
-    The best of ``n`` chance scores lies about ``sqrt(2 ln n)`` deviations above their mean, so the bar rises in that
-    way with the steps searched. Where those all score alike, a quarter of the deviation of random directions in
-    ``width`` dimensions stands in.
+    The best of ``n`` chance scores lies about ``sqrt(2 ln n)`` deviations above their mean, so the bar is a ``margin``
+    times that, for the steps searched. ``least_spread`` stands in for the deviation where they all score alike.
     """
-    deviations = (score - unrelated.mean()) / max(unrelated.std(), 0.25 / math.sqrt(width))
-    return bool(deviations > _MARGIN * math.sqrt(2 * math.log(max(num_steps, 10))))
+    deviations = (score - unrelated.mean()) / max(unrelated.std(), least_spread)
+    return bool(deviations > margin * math.sqrt(2 * math.log(max(num_steps, 10))))
 
 
-def unrelated_embeddings(encoder: FrozenEncoder, folder: Path | None) -> np.ndarray:
-    """``(len(UNRELATED), C)``. They take seconds to make, so they are kept in ``folder`` unless that is None."""
+def encode_unrelated(encoder: FrozenEncoder, folder: Path | None, *, as_tokens: bool) -> list[np.ndarray]:
+    """Each description's tokens or embedding. They take seconds, so they are kept in ``folder`` unless that is None."""
+    encode = encoder.encode_tokens if as_tokens else encoder.embed_texts
     if folder is None:
-        return encoder.embed_texts(list(UNRELATED))
-    key = hashlib.sha256(repr((encoder.settings("exact"), UNRELATED)).encode()).hexdigest()[:32]
-    path = folder / f"{key}.npy"
-    with suppress(InputError), reading(path), path.open("rb") as file:
-        return read_npy(file)
-    embeddings = encoder.embed_texts(list(UNRELATED))
+        return list(encode(list(UNRELATED)))
+    key = hashlib.sha256(repr((encoder.settings("exact"), UNRELATED, as_tokens)).encode()).hexdigest()[:32]
+    path = folder / f"{key}.npz"
+    with suppress(InputError), reading(path), Npz(path) as archive:
+        return [archive.array(f"arr_{index}") for index in range(len(UNRELATED))]
+    arrays = list(encode(list(UNRELATED)))
     with suppress(InputError), atomic_write(path) as file:
-        np.save(file, embeddings)
-    return embeddings
+        np.savez(file, *arrays)
+    return arrays

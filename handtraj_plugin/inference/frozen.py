@@ -17,7 +17,7 @@ from ..extractors.encoders import FrozenEncoder, build_encoder
 from ..extractors.hand_model import hand_model
 from ..extractors.hands import HandDetector, require_mediapipe
 from ..structures import HandTrack
-from .found import unrelated_embeddings
+from .found import encode_unrelated
 
 if TYPE_CHECKING:
     from .trained_model import TrainedModel
@@ -53,7 +53,7 @@ class FrozenModels:
         """The same settings and weights for another model. Raises if they do not fit it."""
         other = copy.copy(self)
         other.model = model
-        for name in ("encoder", "text_encoder", "cache", "unrelated"):
+        for name in ("encoder", "text_encoder", "cache", "shares_space", "unrelated"):
             vars(other).pop(name, None)
         other.check()
         return other
@@ -72,10 +72,12 @@ class FrozenModels:
     def needs_hands(self) -> bool:
         return self.model is not None and self.model.needs_hands
 
-    @property
+    @functools.cached_property
     def shares_space(self) -> bool:
         """Whether a question's embedding can be compared with a frame's."""
-        return self.model is None or self.model.features["video_kind"] == self.text_encoder.kind
+        if self.model is None:
+            return True
+        return self.model.features["video_kind"] == self.text_encoder.kind and _embeds(self.text_encoder)
 
     @functools.cached_property
     def encoder(self) -> FrozenEncoder:
@@ -101,8 +103,10 @@ class FrozenModels:
         return cache
 
     @functools.cached_property
-    def unrelated(self) -> np.ndarray:
-        return unrelated_embeddings(self.text_encoder, cache_dir() / "texts" if self.uses_disk else None)
+    def unrelated(self) -> list[np.ndarray]:
+        """What ``found`` is judged against: embeddings, or tokens where there is no shared space."""
+        folder = cache_dir() / "texts" if self.uses_disk else None
+        return encode_unrelated(self.text_encoder, folder, as_tokens=not self.shares_space)
 
     def encode(self, video: Path, *, with_hands: bool, progress: Progress | None = None) -> EncodedClip:
         return self.cache.encode(video, self.detector if with_hands else None, progress)
@@ -127,3 +131,12 @@ class FrozenModels:
         encoder = self._build_once(source)
         self.model.check(encoder.source, **{f"{part}_kind": encoder.kind})
         return encoder
+
+
+def _embeds(encoder: FrozenEncoder) -> bool:
+    """An encoder that is only for trained models may leave ``embed_texts`` out."""
+    try:
+        encoder.embed_texts(["a hand"])
+    except NotImplementedError:
+        return False
+    return True

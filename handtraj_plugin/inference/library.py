@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,8 +65,8 @@ class Library:
         only fills the cache, in little memory.
         """
         self._frozen.check()
-        if self._frozen.shares_space:
-            with self._asking, suppress(NotImplementedError):
+        with self._asking:
+            if self._frozen.shares_space:
                 _ = self._frozen.unrelated  # an encoder that cannot be loaded is no fault of the videos
         with_hands = self._frozen.needs_hands or (hands and has_mediapipe())
         if with_hands:

@@ -16,7 +16,7 @@ from ..limits import MAX_QUERY_CHARS
 from ..structures import Prediction, Query
 from ..structures.peaks import smoothed
 from .answer import MAX_MOMENTS, Answer, Moment, ranked_moments
-from .found import LEAST_PROBABILITY, stands_out
+from .found import COSINE_MARGIN, LIKELY, LOGIT_MARGIN, UNLIKELY, stands_out
 from .frozen import FrozenModels
 from .similarity import curve_answer
 
@@ -114,19 +114,24 @@ class Search:
         }
 
     def _is_found(self, clips: Mapping[str, Searchable], question: _Question, moments: Sequence[Moment]) -> bool:
-        encoded = clips[moments[0].video].encoded
-        if self._model and encoded and self._model.gives_probability(encoded, question.inputs):
-            return moments[0].score >= LEAST_PROBABILITY
+        model, best = self._model, clips[moments[0].video]
+        num_steps = sum(len(one.norms) for one in clips.values())
+        is_matched = model and best.encoded and model.gives_probability(best.encoded, question.inputs)
+        if is_matched and not UNLIKELY <= moments[0].score < LIKELY:
+            return moments[0].score >= LIKELY
         if question.embedding is None:
-            return True  # nothing to judge by
-        listed = [clips[name] for name in dict.fromkeys(moment.video for moment in moments)]
-        if self._model is None:
-            listed = listed[:1]
+            if not (model and best.encoded and is_matched):
+                return True  # GroundNLQ learns only from questions that have an answer: its scores do not tell
+            [own] = model.logits(best.encoded, question.inputs)
+            unrelated = model.logits(best.encoded, model.encode_texts(self.frozen.unrelated))
+            return stands_out(own.max(), unrelated[:, own.argmax()], num_steps, LOGIT_MARGIN)
+        listed = [clips[name] for name in dict.fromkeys(moment.video for moment in moments)] if model else [best]
         one, curve = max(((one, one.curve(question.embedding)) for one in listed), key=lambda pair: pair[1].max())
-        peak, num_steps = int(curve.argmax()), sum(len(one.norms) for one in clips.values())
-        rows = slice(max(0, peak - (reach := math.ceil(_AROUND_SEC / one.step_sec))), peak + reach + 1)
+        peak, reach = int(curve.argmax()), math.ceil(_AROUND_SEC / one.step_sec)
+        rows = slice(max(0, peak - reach), peak + reach + 1)
         unrelated = np.array([one.curve(embedding, rows)[peak - rows.start] for embedding in self.frozen.unrelated])
-        return stands_out(curve[peak], unrelated, num_steps, width=len(question.embedding))
+        chance_spread = len(question.embedding) ** -0.5  # of the cosines of random directions
+        return stands_out(curve[peak], unrelated, num_steps, COSINE_MARGIN, least_spread=chance_spread / 4)
 
 
 def clip_duration_sec(clip: EncodedClip) -> float:

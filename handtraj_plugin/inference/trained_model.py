@@ -138,6 +138,12 @@ class TrainedModel:
         return [self.model.curve(clip.encoded, question, clip.grid.step_sec).max() for clip in clips]
 
     @torch.no_grad()
+    def logits(self, clip: ModelClip, texts: Inputs) -> np.ndarray:
+        """With late fusion, ``(B, T)``: each step's score for each question."""
+        chances = self.model.curve(clip.encoded, self.model.encode_queries(texts), clip.grid.step_sec)
+        return torch.from_numpy(chances).logit(1e-7).numpy()
+
+    @torch.no_grad()
     def gives_probability(self, clip: ModelClip, text: Inputs) -> bool:
         """Whether one question's best score is the chance that it is there: with late fusion, on familiar ground."""
         if not self.model.late_fusion:
