@@ -41,8 +41,8 @@ def encode_unrelated(encoder: FrozenEncoder, folder: Path | None, *, as_tokens: 
     encode = encoder.encode_tokens if as_tokens else encoder.embed_texts
     if folder is None:
         return list(encode(list(UNRELATED)))
-    key = hashlib.sha256(repr((encoder.settings("exact"), UNRELATED, as_tokens)).encode()).hexdigest()[:32]
-    path = folder / f"{key}.npz"
+    key = hashlib.sha256(repr((encoder.frame_settings("exact"), UNRELATED, as_tokens)).encode()).hexdigest()
+    path = folder / f"{key[:32]}.npz"
     with suppress(InputError), reading(path), Npz(path) as archive:
         return [archive.array(f"arr_{index}") for index in range(len(UNRELATED))]
     arrays = list(encode(list(UNRELATED)))

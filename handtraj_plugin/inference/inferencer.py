@@ -37,10 +37,10 @@ UNTRAINED_NOTE = "Untrained mode: answers come from the frozen encoder's similar
 class NLQInferencer:
     """Encodes videos once, and answers any number of questions about them.
 
-    With a ``checkpoint`` it runs that model, and needs a ``config`` only if the file records none. Without one
-    it is untrained and does not use hands. ``encoder`` and ``text_encoder`` are Hugging Face names, folders or
-    ``FrozenEncoder`` objects, and the second defaults to the first. ``method`` is how frames are encoded, "fast" or
-    "exact". ``cache=False`` keeps encoded videos off the disk.
+    With a ``checkpoint`` it runs that model, and needs a ``config`` only if the file records none. Without one it is
+    untrained and does not use hands. ``encoder`` and ``text_encoder`` are Hugging Face names, folders or
+    ``FrozenEncoder`` objects, and the second defaults to the first. ``method`` is one of the encoder's ``methods`` for
+    frames, by default the checkpoint's. ``cache=False`` keeps encoded videos off the disk.
     """
 
     def __init__(
