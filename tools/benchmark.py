@@ -22,9 +22,9 @@ from benchmark_sides import Round, Side, run_round, set_up, write_data
 from handtraj_plugin.models.layers import Linear
 from handtraj_plugin.structures.devices import default_device, describe_device, half_precision
 
-STEPS, LONG_STEPS, QUERIES, TRAIN_QUERIES = 898, 9000, 11, 4
+STEPS, HOUR_STEPS, LONG_STEPS, QUERIES, TRAIN_QUERIES = 898, 6750, 9000, 11, 4
 SHARED = (("train_dataloader.batch_sampler.queries_per_clip", 2),)
-PARTS = ("test", "train", "length")
+PARTS = ("test", "train", "length", "again")
 
 
 def race(sides: dict[str, Side], rounds: int) -> dict[str, Round]:
@@ -61,6 +61,7 @@ def compare_test(ours: Side, peer: Path | None, rounds: int, amp: bool) -> bool:
         sides["Baseline, --amp"] = replace(ours, amp=True)
     sides["Paper's model, float32"] = replace(ours, config="ego4d/handtraj", time_encoders=True)
     sides["handtraj_plus, float32"] = replace(ours, config="ego4d/handtraj_plus", time_encoders=True)
+    sides["handtraj_match, float32"] = replace(ours, config="ego4d/handtraj_match")
     results = race(sides, rounds)
     print_table("Test", results)
     paper, plus = results["Paper's model, float32"], results["handtraj_plus, float32"]
@@ -99,6 +100,16 @@ def compare_length(ours: Side, rounds: int) -> None:
     )
 
 
+def compare_again(ours: Side, rounds: int) -> None:
+    write_data(root := ours.root.with_name("hour"), HOUR_STEPS, 1, [])
+    ours = replace(ours, root=root, config="ego4d/handtraj_match")
+    first, further = race({ask: replace(ours, ask=ask) for ask in ("first", "further")}, rounds).values()
+    print(
+        f"\nAn hour in memory, with handtraj_match: the first question takes {1000 * first.seconds:.0f} ms, and a"
+        f" further one {1000 * further.seconds:.2f} ms, or {further.seconds / first.seconds:.2%} of that."
+    )
+
+
 @torch.no_grad()
 def product_rate(dtype: torch.dtype) -> float:
     """GFLOP a second in the model's largest matrix product."""
@@ -132,6 +143,8 @@ def main() -> int:
             parser.error(f"{peer}: {error}; build it and install its requirements, as its INSTALL.md says")
         if "length" in args.only:
             compare_length(ours, args.rounds)
+        if "again" in args.only:
+            compare_again(ours, args.rounds)
     return 0 if agree else 1
 
 

@@ -34,6 +34,7 @@ class Side:
     config: str = "ego4d/groundnlq_released"
     options: tuple[tuple[str, Any], ...] = ()
     peer: Path | None = None
+    ask: str | None = None  # "first" or "further": one question about a clip that is in memory
     time_encoders: bool = False  # which makes a GPU wait in mid-pass
 
 
@@ -117,6 +118,8 @@ def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
         found = [sample.prediction for batch in batches for sample in model.test_step(batch)]
         return len(found), {one.uid: np.column_stack([one.spans_sec, one.scores]) for one in found}
 
+    if side.ask:
+        return _asking(model, model.data_preprocessor(next(iter(batches))), side.ask == "further")
     if not side.train:
         return test
     wrapper = build_optim_wrapper(model, cfg.optim_wrapper)
@@ -129,6 +132,18 @@ def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
         return len(batches.dataset), {}
 
     return train
+
+
+def _asking(model: Any, batch: dict, further: bool) -> Callable[[], tuple[int, Answers]]:
+    with torch.no_grad():
+        encoded, repeats = (model.encode(batch["inputs"]), 20) if further else (None, 1)
+
+    def ask() -> tuple[int, Answers]:
+        for _ in range(repeats):
+            model.predict(batch["inputs"], batch["data_samples"], encoded)
+        return repeats, {}
+
+    return ask
 
 
 def _peer(side: Side, checkout: Path) -> Callable[[], tuple[int, Answers]]:
