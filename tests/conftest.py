@@ -81,9 +81,10 @@ def tiny_flags(tiny):
 def checkpoint(data_root, tiny, samples, tmp_path_factory):
     """The ``last.pth`` of a tiny ``small/handtraj`` that answers many of ``data_root``'s questions, some by the hands.
 
-    Learning that takes a minute, so its one epoch starts from weights that learnt on other generated clips.
+    Learning that takes a minute, so its one epoch starts from weights that learnt on other generated clips: those of
+    ``v1/learned.pth``, after two more epochs on the same clips with the mended hand branch.
     """
     from handtraj_plugin.apis import train
 
-    start = dict(load_from=samples / "v1/learned.pth", work_dir=tmp_path_factory.mktemp("run"))
+    start = dict(load_from=samples / "learned.pth", work_dir=tmp_path_factory.mktemp("run"))
     return train("small/handtraj", data_root, progress=False, cfg_options=tiny, **start)

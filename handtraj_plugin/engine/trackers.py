@@ -1,5 +1,6 @@
 """Experiment trackers."""
 
+import os
 import re
 from typing import Any
 
@@ -15,6 +16,17 @@ def _accepted(name: str) -> str:
 @VISBACKENDS.register_module()
 class MLflowVisBackend(visualization.MLflowVisBackend):
     """mmengine's, with names that MLflow accepts: ``nlq/R1@0.3`` is logged as ``nlq/R1_at_0.3``."""
+
+    def _init_env(self) -> None:
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+        self._tracking_uri: str | None = self._tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+        if not self._tracking_uri:  # mmengine then logs to files in the work folder, which MLflow does only on request
+            os.environ.setdefault("MLFLOW_ALLOW_FILE_STORE", "true")
+        super()._init_env()
+
+    def close(self) -> None:
+        if hasattr(self, "_mlflow") and self._mlflow.active_run():  # or closing again would begin an empty run
+            super().close()
 
     def add_scalar(self, name: str, *args: Any, **kwargs: Any) -> None:
         super().add_scalar(_accepted(name), *args, **kwargs)

@@ -113,7 +113,7 @@ def test_a_version_1_checkpoint_still_answers_and_resumes(samples, data_root, tm
 
 
 def test_the_shared_checkpoint_has_learnt(checkpoint, data_root):
-    assert run_test(checkpoint, data_root=data_root)["overall"]["R1@0.3"] >= 40
+    assert run_test(checkpoint, data_root=data_root)["overall"]["R1@0.3"] >= 60
 
 
 @pytest.mark.parametrize("stock", [False, True])
