@@ -48,7 +48,7 @@ def main() -> None:
         os.environ["HANDTRAJ_CACHE"] = str(Path(root, "cache"))
         write_root(Path(root), clips)
         with lmdb.open(str(Path(root, "video")), readonly=True, lock=False) as env, env.begin() as transaction:
-            plain = milliseconds(lambda i: np.load(io.BytesIO(transaction.get(str(i).encode())))["features"], clips)
+            plain = milliseconds(lambda i: np.load(io.BytesIO(transaction.get(b"%d" % i) or b""))["features"], clips)
         print(f"{'np.load':<22}{plain:6.1f} ms a clip")
         for name, unpack in ("dataset.unpack=False", False), ("first epoch", True), ("later epochs", True):
             dataset = NLQDataset(data_root=root, split="train", memory_mb=0, unpack=unpack)

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 from mmengine.dataset import DefaultSampler
 
+from handtraj_plugin.apis import load_config
+from handtraj_plugin.apis.check import build_dataset
 from handtraj_plugin.datasets import ClipBatchSampler, NLQDataset, nlq_collate
 from handtraj_plugin.datasets.stored_clip import read_clip
 from handtraj_plugin.datasets.transforms import HandLandmark
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.data_root import DataRoot
+from handtraj_plugin.registry import MODELS, build
 from handtraj_plugin.structures import HandTrack
 
 
@@ -118,3 +121,26 @@ def test_a_stored_clip_is_what_the_dataset_reads(own_root):
     assert clip.meta.step_sec == results["grid"].step_sec and clip.query == dataset.queries[0]
     assert results["frame_size"] == (1, 1)
     assert np.array_equal(HandLandmark()(dict(hand_track=clip.hands, grid=results["grid"]))["hands"], results["hands"])
+
+
+@pytest.mark.parametrize("name", ["small/handtraj", "small/handtraj_plus", "small/handtraj_match"])
+def test_another_trackers_hands_reach_every_kind_of_model(own_root, name):
+    for path in own_root.glob("hands/*train-000*"):
+        with np.load(path) as file:
+            landmarks, times = file["landmarks"][:, :, [8, 5, 4, 12, 9]] - [0.5, 0.5, -0.4, 0], file["times"]
+        np.savez(path, landmarks=landmarks, times=times)
+    declared = dict(joints=["index_tip", "index_mcp", "thumb_tip", "middle_tip", "middle_mcp"], units="metres")
+    options = {"dataset.data_prefix.hands": declared, "model.backbone": dict(video_dim=32, text_dim=32)}
+    cfg = load_config(name, data_root=own_root, cfg_options=options)
+    batch = nlq_collate([build_dataset(cfg.train_dataloader)[0]])
+    assert batch["inputs"]["hands"][batch["inputs"]["hands_mask"]].std() > 0.01
+    assert all(loss.isfinite().all() for loss in build(MODELS, cfg.model)(**batch, mode="loss").values())
+
+
+def test_a_dataset_unpacks_large_features_unless_told_not_to(own_root, tmp_path, monkeypatch):
+    monkeypatch.setenv("HANDTRAJ_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("handtraj_plugin.fileio.unpacking._SPARE_BYTES", 0)
+    np.savez_compressed(own_root / "video/generated-val-000.npz", np.ones((112, 2400), np.float32))
+    for options, copies in (dict(unpack=False), 0), ({}, 1):
+        assert NLQDataset(data_root=own_root, split="val", **options)[0]["video"].all()
+        assert len(list(tmp_path.glob("cache/unpacked/*"))) == copies
