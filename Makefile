@@ -3,7 +3,7 @@ BIN := .venv/bin
 OLDEST_PYTHON ?= 3.10
 NEWEST_PYTHON ?= 3.14
 TESTS ?=
-EXTRAS := serve,tensorboard
+EXTRAS := onnx,serve,tensorboard
 
 .PHONY: install demo test test-versions test-oldest test-newest lint
 

@@ -6,6 +6,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "NLQInferencer": "..inference.inferencer",
+        "export": ".exporting",
         "load_config": "..engine.config",
         "test": ".testing",
         "train": ".training",

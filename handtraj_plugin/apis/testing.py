@@ -11,7 +11,7 @@ from mmengine.config import Config
 
 from .. import config_names
 from ..datasets import NLQDataset
-from ..engine.checkpoints import read_checkpoint
+from ..engine.checkpoints import is_exported, read_checkpoint
 from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
@@ -19,6 +19,7 @@ from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
+from ..inference.exported import ExportedModel
 from ..structures.devices import DeviceName, choose_device
 from .check import build_dataset, require_usable
 
@@ -44,21 +45,23 @@ def test(
 ) -> dict[str, Any] | None:
     """The scores, as ``evaluate --json`` gives them, or None without answers. ``out`` gets the predictions.
 
-    A checkpoint that records its model needs no config: ``test("last.pth", data_root="data")``.
+    A checkpoint that records its model needs no config: ``test("last.pth", data_root="data")``. Nor does an
+    exported ``.onnx`` file, which may stand in its place.
     """
     config, checkpoint = _tell_apart(config, checkpoint)
     if out:
         check_out(Path(out), [checkpoint])
     if work_dir:
         require_writable(work_dir, folder=True)
-    device = choose_device(device)
+    exported = ExportedModel(checkpoint, amp=amp, device=device, launcher=launcher) if is_exported(checkpoint) else None
+    device = choose_device("cpu" if exported else device)
     if config is None:
-        config = recorded_config(checkpoint, read_checkpoint(checkpoint))
+        config = recorded_config(checkpoint, exported.stored if exported else read_checkpoint(checkpoint))
         _forget_other_annotations(config.test_dataloader.dataset, data_root, split)
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     with building(cfg):
         dataset = choose_test_split(cfg, split)
-        set_feature_widths(cfg, require_usable(cfg, ["test_dataloader"]))
+        set_feature_widths(cfg, features := require_usable(cfg, ["test_dataloader"]))
     if metrics:
         cfg.test_evaluator.metrics = list(metrics)
     if any_answer is not None:
@@ -70,6 +73,8 @@ def test(
     elif not dataset.queries[0].is_labelled:
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
     cfg.load_from, cfg.resume = str(checkpoint), False
+    if exported:
+        exported.stand_in(cfg, features)
     cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks") or [] if hook["type"] != "EMAHook"]  # already averaged
     cfg.default_hooks.logger.interval = 100
     prepare_launch(cfg, launcher, device)

@@ -15,7 +15,7 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser("test", help=summary, description=summary, usage=usage)
     # Not nargs="?", with which no option could stand between the two.
     parser.add_argument("config", metavar="CONFIG", help="only for a checkpoint that records no model").required = False
-    parser.add_argument("checkpoint", metavar="CKPT", help="ours or GroundNLQ's").required = False
+    parser.add_argument("checkpoint", metavar="CKPT", help="ours, GroundNLQ's, or MODEL.onnx").required = False
     parser.add_argument("--untrained", action="store_true", help="score frames against text, without a checkpoint")
     add_data_options(parser)
     parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test, else train")

@@ -34,27 +34,33 @@ _FEATURE_RANGES: dict[str, tuple[Any, Any, Any]] = dict(
 logger = logging.getLogger("handtraj_plugin")
 
 
+def is_exported(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
+
+
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """Ours or GroundNLQ's, as stored. Only tensors and plain data are loaded."""
     with reading(path):
+        if is_exported(path):
+            raise InputError("is an exported model, which only `handtraj test` runs; give its checkpoint")
         checkpoint = read_torch(Path(path), _MAX_BYTES)
         weights = checkpoint.get("state_dict") if isinstance(checkpoint, dict) else None
         if not isinstance(weights, dict) or not all(
             type(k) is str and isinstance(v, Tensor) for k, v in weights.items()
         ):
             raise InputError("is not a checkpoint: it has no 'state_dict' of tensors")
-        if not isinstance(meta := checkpoint.get("meta", {}), dict):
-            raise InputError("is not a checkpoint: its 'meta' is not a dict")
-        if (version := meta.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise InputError(f"has format version {version}; upgrade handtraj_plugin to read it")
-        _check_meta(meta)
+        check_meta(checkpoint.get("meta", {}))
         declared = sum(tensor.numel() for tensor in weights.values())
         if declared > 2 * Path(path).stat().st_size + 2**20:  # views can repeat one stored number without end
             raise InputError(f"declares {declared:,} weights, more than it holds")
     return checkpoint
 
 
-def _check_meta(meta: Mapping[str, Any]) -> None:
+def check_meta(meta: Any) -> None:
+    if not isinstance(meta, dict):
+        raise InputError("is not a checkpoint: its 'meta' is not a dict")
+    if (version := meta.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(f"has format version {version}; upgrade handtraj_plugin to read it")
     settings, features = meta.get("settings", {}), meta.get("dataset_meta") or {}
     if not (is_record(meta.get("record", {})) and isinstance(settings, dict) and is_plain(settings)):
         raise InputError("is damaged: its record of the model is not a small tree of plain data")
@@ -69,7 +75,7 @@ def _check_meta(meta: Mapping[str, Any]) -> None:
 
 
 def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
-    weights = {name.removeprefix("module."): value for name, value in checkpoint["state_dict"].items()}
+    weights = {name.removeprefix("module."): value for name, value in checkpoint.get("state_dict", {}).items()}
     return from_groundnlq(weights) if is_groundnlq(weights) else weights
 
 

@@ -67,7 +67,8 @@ def recorded_config(path: str | Path, checkpoint: Mapping[str, Any]) -> Config:
         _check("dataset.pipeline", dataset.get("pipeline", []), TRANSFORMS)
         _check("loader", loader, FUNCTIONS)
         _check("evaluator", evaluator, METRICS)
-        _check_size(model, checkpoint)
+        if "state_dict" in checkpoint:  # an exported model's network is never built in memory
+            _check_size(model, checkpoint)
         dataset |= _inside_the_root(path, places)
     if isinstance(workers := loader.get("num_workers"), int):
         loader["num_workers"] = min(workers, _MAX_WORKERS)

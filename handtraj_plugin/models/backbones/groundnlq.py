@@ -18,11 +18,19 @@ class EncodedClips(NamedTuple):
     mask: Tensor
 
 
-@lru_cache(maxsize=4)
 def _sinusoid(length: int, width: int, device: torch.device) -> Tensor:
     rates = 10000 ** (-torch.arange(0, width, 2, dtype=torch.float64) / width)
     angles = torch.arange(length)[:, None] * rates
     return (torch.stack([angles.sin(), angles.cos()], -1).flatten(1) * width**-0.5).float().to(device)
+
+
+_kept_sinusoid = lru_cache(maxsize=4)(_sinusoid)
+
+
+def _positions(steps: int, width: int, device: torch.device) -> Tensor:
+    if torch.jit.is_tracing():
+        return _sinusoid(steps, width, device)
+    return _kept_sinusoid(1 << steps.bit_length(), width, device)[:steps]
 
 
 @MODELS.register_module()
@@ -52,6 +60,7 @@ class GroundNLQBackbone(nn.Module):
         if stem_blocks < 1:
             raise ValueError("stem_blocks must be at least 1")
         self.width, self.window, self.num_levels = width, window, pyramid_blocks + 1
+        self.video_dim, self.text_dim = video_dim, text_dim
         self.settings = dict(num_heads=num_heads, window=window)
         block = partial(GroundBlock, width, num_heads, drop_path=drop_path, init_scale=init_scale)
         self.video_embed = ConvStack(video_dim, width)
@@ -62,9 +71,7 @@ class GroundNLQBackbone(nn.Module):
 
     def encode_clips(self, video: Tensor, mask: Tensor) -> EncodedClips:
         video, mask = pad_steps(masked(video, mask)), pad_steps(mask)
-        steps = mask.shape[1]
-        positions = _sinusoid(1 << steps.bit_length(), self.width, video.device)[:steps]
-        x = self.video_embed(video, mask) + positions * mask.unsqueeze(-1)
+        x = self.video_embed(video, mask) + _positions(mask.shape[1], self.width, video.device) * mask.unsqueeze(-1)
         first: GroundBlock = self.stem_blocks[0]  # type: ignore[assignment]
         return EncodedClips(x, first.attend(x, Window(mask, self.window)), mask)
 
@@ -87,8 +94,9 @@ class GroundNLQBackbone(nn.Module):
         """The levels and their masks, each half as long as the one before. Level 0 is ``x``."""
         levels, masks = [x], [mask]
         for block in self.pyramid_blocks:
-            if x.shape[1] % 2 == 0:  # or the stride would skip the masked last step
-                x, mask = pad_steps(x), pad_steps(mask)
+            missing = 1 - x.shape[1] % 2  # at an even length the stride would skip the masked last step
+            if torch.jit.is_tracing() or missing:
+                x, mask = pad_steps(x, missing), pad_steps(mask, missing)
             mask = mask[:, ::2]
             x = block(x, Window(mask, self.window), text)
             levels.append(x)

@@ -63,13 +63,13 @@ class SegmentHead(nn.Module):
         Given the true ``spans``, offsets are computed only at the few points where ``loss`` reads them.
         """
         # All levels pass at once. Each ends with a masked step, which its last point reads, and then a zero divider.
-        parts, divider = [], levels[0].new_zeros(len(levels[0]), 1, levels[0].shape[2])
+        parts, divider = [], levels[0].new_zeros(levels[0].shape[0], 1, levels[0].shape[2])
         for norm, level, level_mask in zip(self.level_norms, levels, masks, strict=True):
             parts += [norm(pad_steps(masked(level, level_mask))), divider]
         x, mask = torch.cat(parts, 1), torch.cat([pad_steps(level_mask, 2) for level_mask in masks], 1)
         counts = [torch.arange(level.shape[1] + 2, device=x.device) for level in levels]
         level_of = torch.cat([torch.full_like(count, i) for i, count in enumerate(counts)])
-        inner, strides = torch.cat([count < len(count) - 1 for count in counts]), 2.0**level_of
+        inner, strides = torch.cat([count < count.shape[0] - 1 for count in counts]), 2.0**level_of
         logits = _branch(self.cls_tower, self.cls_out, x, mask, inner).squeeze(-1)
         points = Points(logits, logits.new_zeros(*logits.shape, 2), mask, torch.cat(counts) * strides, strides)
         if spans is None:

@@ -1,4 +1,7 @@
-"""Channels-last layers that the models share."""
+"""Channels-last layers that the models share.
+
+Export traces the models, and a trace takes ``len(x)`` and each ``if`` on a size for constants: write ``x.shape[0]``.
+"""
 
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock

@@ -30,7 +30,8 @@ class Linear(nn.Linear):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not x.is_cpu or torch.is_autocast_enabled("cpu") or x.numel() * self.out_features < _MIN_CONV_PRODUCTS:
+        is_large = x.is_cpu and not torch.jit.is_tracing() and x.numel() * self.out_features >= _MIN_CONV_PRODUCTS
+        if not is_large or torch.is_autocast_enabled("cpu"):
             return super().forward(x)
         out = _convolve(x.reshape(1, -1, self.in_features), self.weight.unsqueeze(-1), self.bias)
         return out.view(*x.shape[:-1], -1)
@@ -71,4 +72,4 @@ def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
 
 def pad_steps(x: Tensor, after: int = 1) -> Tensor:
     """Append zeros, or masked steps, along axis 1."""
-    return torch.cat([x, x.new_zeros(len(x), after, *x.shape[2:])], 1)
+    return torch.cat([x, x.new_zeros(x.shape[0], after, *x.shape[2:])], 1)

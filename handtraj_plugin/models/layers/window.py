@@ -39,7 +39,7 @@ class Window:
             ahead = None if slopes is None else steps - steps[:, None]
         else:
             # The batch is laid end to end, so each step carries its sequence's number to keep neighbours apart.
-            sequence = torch.arange(1, len(mask) + 1, device=mask.device)[:, None, None].expand(*mask.shape, 1)
+            sequence = torch.arange(1, mask.shape[0] + 1, device=mask.device)[:, None, None].expand(*mask.shape, 1)
             keys = torch.arange(-self.radius, _BLOCK + self.radius, device=mask.device)
             ahead = keys - steps[:, None]
             same = self._blocks(sequence, 0) == self._blocks(sequence * mask[..., None], self.radius).mT
@@ -72,8 +72,11 @@ class Window:
     def _blocks(self, x: Tensor, margin: int) -> Tensor:
         """``(blocks, margin + _BLOCK + margin, C)``: overlapping views of the sequences laid end to end."""
         x = x.flatten(0, 1)
-        before, after = x.new_zeros(margin, x.shape[1]), x.new_zeros(margin + -len(x) % _BLOCK, x.shape[1])
+        before, after = x.new_zeros(margin, x.shape[1]), x.new_zeros(margin + -x.shape[0] % _BLOCK, x.shape[1])
         x = torch.cat([before, x, after])
+        if margin and torch.jit.is_tracing():  # ONNX has no overlapping views
+            starts = torch.arange(0, x.shape[0] - 2 * margin, _BLOCK, device=x.device)
+            return x[starts[:, None] + torch.arange(_BLOCK + 2 * margin, device=x.device)]
         return _Overlap.apply(x, margin) if margin else x.view(-1, _BLOCK, x.shape[1])
 
     def _unblock(self, x: Tensor) -> Tensor:

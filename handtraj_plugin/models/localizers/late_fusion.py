@@ -14,6 +14,10 @@ from ..layers import Novelty
 
 _FRAMES_JUDGED = 32  # of a clip
 _WORDING_RIDGE, _SCENE_RIDGE = 1e-3, 1e-2
+NO_EMBEDDINGS = (
+    "the model was trained with each question's embedding, which these text features lack;"
+    " run `handtraj extract text` with the encoder that made the video features"
+)
 
 
 class EncodedSteps(NamedTuple):
@@ -64,15 +68,12 @@ class UntrainedFallback(nn.Module):
     def require(self, embeddings: Tensor | None) -> None:
         """Refuse to answer without embeddings if training had them."""
         if embeddings is None and self.wording.count > 0:
-            raise InputError(
-                "the model was trained with each question's embedding, which these text features lack;"
-                " run `handtraj extract text` with the encoder that made the video features"
-            )
+            raise InputError(NO_EMBEDDINGS)
 
 
 def _spread_over(video: Tensor, mask: Tensor) -> Tensor:
     places = (torch.arange(_FRAMES_JUDGED, device=video.device) + 0.5) / _FRAMES_JUDGED
-    return video.take_along_dim((places * mask.sum(1, keepdim=True)).long()[..., None], 1)
+    return video.gather(1, (places * mask.sum(1, keepdim=True)).long()[..., None].expand(-1, -1, video.shape[2]))
 
 
 def inverse_norms(frames: Tensor, mask: Tensor) -> Tensor:

@@ -12,15 +12,14 @@ from torch.nn import functional as F
 
 from ...errors import InputError
 from ...registry import MODELS, build
-from ...structures import Prediction
 from ...structures.data_sample import NLQDataSample
 from ...structures.peaks import smoothed
 from ..backbones.groundnlq import EncodedClips
-from ..heads.points import Points
 from ..layers import full_precision, pad_steps
 from ..necks.gated_fusion import ProjectedStream
 from . import late_fusion
 from .late_fusion import EncodedQueries, EncodedSteps, UntrainedFallback
+from .outputs import Outputs, decode
 
 _CPU_STEPS_PER_PASS = 4096  # more than this at once falls out of the processor's cache
 _DEVICE_STEPS_PER_PASS = 2**17
@@ -28,7 +27,6 @@ _LATE_STEPS_PER_PASS = 2**18  # of all of a pass's queries together: each step h
 _HALF_TYPES = {False: None, True: torch.bfloat16, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 Inputs = Mapping[str, Tensor]
-_Answer = tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Tensor]]  # spans in steps, scores, timeline and gates
 
 
 class EncodedInputs(NamedTuple):
@@ -83,9 +81,13 @@ class NLQLocalizer(BaseModel):
             return self.loss(inputs)
         if mode == "predict":
             return self.predict(inputs, data_samples)
+        return self.outputs(inputs).head
+
+    def outputs(self, inputs: Inputs) -> Outputs:
+        """The whole network in one pass. This is what ``export`` traces."""
         if self.late_fusion:
-            return self._curves(self.encode(inputs), self.encode_queries(inputs), inputs["clip_index"])[0]
-        return next(self._passes(self.encode(inputs), inputs, len(inputs["text"])))[0]
+            return self._late_outputs(self.encode(inputs), self.encode_queries(inputs), inputs["clip_index"])
+        return self._early_outputs(self.encode(inputs), inputs)[0]
 
     def encode(self, inputs: Inputs) -> Any:
         """What ``predict`` can use again for other queries about these clips. No text is needed."""
@@ -111,6 +113,8 @@ class NLQLocalizer(BaseModel):
             pooled, embeddings = self.backbone.pool_text(inputs["text"], inputs["text_mask"]), inputs.get("embeddings")
             if self.training:
                 self.backbone.text_scale.observe(pooled)
+            elif embeddings is not None and self.fallback.wording.count == 0 < self.backbone.text_scale.count:
+                embeddings = None  # it was trained without them, and would take every wording for unknown
             novelty = None if embeddings is None or self.training else self.fallback.wording(embeddings)
             embeddings = None if embeddings is None else F.normalize(embeddings, dim=-1)
             return EncodedQueries(self.backbone.embed_text(pooled), pooled.sum(1), embeddings, novelty)
@@ -124,7 +128,7 @@ class NLQLocalizer(BaseModel):
             queries, gates = self.encode_queries(inputs), encoded.gates
             output = self._curves(encoded, queries, inputs["clip_index"])[0]
         else:
-            output, gates = next(self._passes(encoded, inputs, len(spans), spans))
+            output, gates, *_ = self._early_outputs(encoded, inputs, spans=spans)[0]
         with full_precision(spans):
             losses = self.head.loss(output, spans)
             if self.late_fusion:
@@ -139,10 +143,7 @@ class NLQLocalizer(BaseModel):
     ) -> Sequence[NLQDataSample]:
         """Give each sample its ``prediction``. With ``encoded``, ``inputs`` needs neither video nor streams."""
         encoded = self.encode(inputs) if encoded is None else encoded
-        answers = self._late_answers if self.late_fusion else self._early_answers
-        for sample, answer in zip(data_samples, answers(encoded, inputs, data_samples), strict=True):
-            sample.prediction = prediction_of(sample, *answer)
-        return data_samples
+        return decode(self.head, self._in_passes(encoded, inputs), data_samples)
 
     @torch.no_grad()
     def curve(self, clip: EncodedSteps, queries: EncodedQueries, step_sec: float) -> np.ndarray:
@@ -166,61 +167,38 @@ class NLQLocalizer(BaseModel):
             cosines = late_fusion.cosines(clips, queries, index)
             return self.head(clips.steps, clips.mask, queries.vectors, index, cosines), cosines
 
-    def _late_answers(self, clips: EncodedSteps, inputs: Inputs, samples: Sequence[NLQDataSample]) -> Iterator[_Answer]:
-        self.fallback.require(inputs.get("embeddings"))
-        queries, size = self.encode_queries(inputs), max(1, _LATE_STEPS_PER_PASS // clips.mask.shape[1])
-        for start in range(0, len(samples), size):
-            index = inputs["clip_index"][start : start + size]
-            some = EncodedQueries(*(None if x is None else x[start : start + size] for x in queries))  # type: ignore[arg-type]
-            curves, cosines = self._curves(clips, some, index)
-            with full_precision(index):
-                answers, unknown = self.head.predict(curves), self.fallback.is_unknown(clips, some, index).tolist()
-            for row, (clip, answer) in enumerate(zip(index.tolist(), answers, strict=True)):
-                if unknown[row] and cosines is not None:
-                    step_sec = samples[start + row].grid.step_sec
-                    yield (
-                        *late_fusion.untrained_answer(cosines[row], curves.mask[row], step_sec, self.head.max_spans),
-                        {},
-                    )
-                else:
-                    yield *answer, {name: gate[clip] for name, gate in clips.gates.items()}
+    def _late_outputs(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> Outputs:
+        curves, cosines = self._curves(clips, queries, index)
+        gates = {name: gate[index] for name, gate in clips.gates.items()}
+        untrained = None if cosines is None else self.fallback.is_unknown(clips, queries, index)
+        return Outputs(curves, gates, cosines, untrained)
 
-    def _early_answers(self, encoded: EncodedInputs, inputs: Inputs, _: object) -> Iterator[_Answer]:
-        mask = encoded.clips.mask
-        steps_per_pass = _CPU_STEPS_PER_PASS if mask.is_cpu else _DEVICE_STEPS_PER_PASS
-        for points, gates in list(self._passes(encoded, inputs, max(1, steps_per_pass // (mask.shape[1] - 1)))):
-            for row, answer in enumerate(self.head.predict(points)):
-                yield *answer, {name: gate[row] for name, gate in gates.items()}
+    def _in_passes(self, encoded: Any, inputs: Inputs) -> Iterator[Outputs]:
+        """``outputs``, for as many queries at a time as is fast."""
+        if self.late_fusion:
+            self.fallback.require(inputs.get("embeddings"))
+            queries, size = self.encode_queries(inputs), max(1, _LATE_STEPS_PER_PASS // encoded.mask.shape[1])
+            for start in range(0, len(queries.vectors), size):
+                some = queries._make(None if x is None else x[start : start + size] for x in queries)
+                yield self._late_outputs(encoded, some, inputs["clip_index"][start : start + size])
+        else:
+            mask = encoded.clips.mask
+            steps_per_pass = _CPU_STEPS_PER_PASS if mask.is_cpu else _DEVICE_STEPS_PER_PASS
+            yield from self._early_outputs(encoded, inputs, max(1, steps_per_pass // (mask.shape[1] - 1)))
 
-    def _passes(
-        self, encoded: EncodedInputs, inputs: Inputs, size: int, spans: Tensor | None = None
-    ) -> Iterator[tuple[Points, dict[str, Tensor]]]:
-        """The head's output and the gates, for ``size`` queries at a time. ``spans`` is for one pass of all."""
+    def _early_outputs(
+        self, encoded: EncodedInputs, inputs: Inputs, size: int | None = None, spans: Tensor | None = None
+    ) -> list[Outputs]:
+        """For ``size`` queries at a time, or for all at once, which ``spans`` needs."""
         outputs = []
         with self._precision(inputs["text"]):
             texts = self.backbone.encode_text(inputs["text"], inputs["text_mask"])
-            for index, text, text_mask in zip(
-                inputs["clip_index"].split(size), texts.split(size), inputs["text_mask"].split(size), strict=True
-            ):
+            parts = (x.split(size) if size else [x] for x in (inputs["clip_index"], texts, inputs["text_mask"]))
+            for index, text, text_mask in zip(*parts, strict=True):
                 rows = EncodedClips(*(x.index_select(0, index) for x in encoded.clips))
                 x, gates = self.backbone.stem(rows, (text, text_mask)), {}
                 if self.neck:
                     x, gates = self.neck.fuse(x, rows.mask, text, text_mask, encoded.streams, index)
-                outputs.append((self.head(*self.backbone.pyramid(x, rows.mask, (text, text_mask)), spans), gates))
-        return iter(outputs)
-
-
-def prediction_of(
-    sample: NLQDataSample, spans: np.ndarray, scores: np.ndarray, timeline: np.ndarray, gates: Mapping[str, Any]
-) -> Prediction:
-    """A head's answer in steps, as seconds within the sample's clip."""
-    query, grid = sample.query, sample.grid
-    return Prediction(
-        clip_uid=query.clip_uid,
-        annotation_uid=query.annotation_uid,
-        query_idx=query.query_idx,
-        spans_sec=np.clip(grid.to_seconds(spans), 0, query.duration_sec or grid.duration_sec),
-        scores=scores,
-        timeline=timeline,
-        gates={name: gate.tolist() for name, gate in gates.items()},
-    )
+                points = self.head(*self.backbone.pyramid(x, rows.mask, (text, text_mask)), spans)
+                outputs.append(Outputs(points, gates))
+        return outputs
