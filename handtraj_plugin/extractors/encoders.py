@@ -73,8 +73,6 @@ class FrozenEncoder(ABC):
         name = f"{module}.{type(self).__qualname__}"
         return {"kind": self.kind, "encoder": name, "version": self.version, "method": method}
 
-    settings = frame_settings
-
     def encode_questions(self, texts: Sequence[str]) -> tuple[list[np.ndarray], np.ndarray | None]:
         """Each question's tokens, and the embedding of its description unless this encoder has no shared space."""
         tokens = self.encode_tokens(texts)
