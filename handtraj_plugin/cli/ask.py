@@ -85,7 +85,8 @@ def _split(first: str, words: Sequence[str]) -> tuple[list[str], list[str]]:
     """The paths and the questions, which the shell hands over in one list."""
     from ..fileio.annotations import VIDEO_SUFFIXES
 
-    videos, questions = [first], []
+    videos = [first]
+    questions: list[str] = []
     for number, word in enumerate(words, 1):
         is_bare = word.isalnum()  # such as "kitchen", which may be a question and a folder's name at once
         if os.path.exists(word) and word.strip(". "):

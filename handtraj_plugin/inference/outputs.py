@@ -40,7 +40,8 @@ def cut_moments(answer: Answer, videos: Mapping[str, Path], folder: str | Path, 
 
 def write_answers(out: str | Path, answers: Sequence[Answer], clips: Mapping[str, EncodedClip], note: str) -> None:
     """A report with a card for each question and each video that has one of its moments."""
-    queries, predictions, found = [], [], {}
+    queries: list[Query] = []
+    predictions, found = [], {}
     for answer in answers:
         for name, prediction in answer.predictions.items():
             clip, rows = clips[name], np.array([m[1:] for m in answer.moments if m.video == name]).reshape(-1, 3)

@@ -113,13 +113,14 @@ class TrainedModel:
         results = clip_results([query], np.asarray(video, np.float32), [text], step_sec)
         results = self.pipeline(results | dict(streams or {}, hand_track=hands or HandTrack.empty()))
         batch = nlq_collate([results])
-        batch["inputs"]["video"] = torch.from_numpy(np.require(results["video"], requirements="CW"))[None]
+        batch["inputs"]["video"] = torch.from_numpy(np.require(results["video"], requirements=["C", "W"]))[None]
         return ModelClip(self.model.encode(self.model.data_preprocessor(batch)["inputs"]), results["grid"])
 
     def encode_texts(self, texts: Sequence[np.ndarray], embeddings: np.ndarray | None = None) -> Inputs:
         """The model's inputs for some questions, about any clip. They pass the pipeline with a clip of one step."""
         video, texts = np.zeros((1, self.features["video_dim"]), np.float32), [np.asarray(x, np.float32) for x in texts]
-        embeddings = None if embeddings is None else np.asarray(embeddings, np.float32)
+        was_trained_without = self.model.late_fusion and not self.model.fallback.wording.count
+        embeddings = None if embeddings is None or was_trained_without else np.asarray(embeddings, np.float32)
         results = clip_results(
             [_ANY_QUERY] * len(texts), video, texts, self.features["step_sec"], embeddings=embeddings
         )

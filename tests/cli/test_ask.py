@@ -127,7 +127,7 @@ def trained(tmp_path_factory, colour_video, tiny_models):
         ["extract", "hands", root / "videos/val.mp4"],
         ["extract", "video", root / "videos", "--step-sec", 0.5, *encoder],
         ["extract", "text", *encoder],
-        ["train", "small/handtraj_plus", "--work-dir", root / "run", "--cfg-options", "train_cfg.max_epochs=5"],
+        ["train", "small/handtraj_plus", "--work-dir", root / "run", "--cfg-options", "train_cfg.max_epochs=2"],
         ["test", "small/handtraj_plus", root / "run/last.pth", "--out", root / "val.json"],
     ):
         assert main([str(word) for word in (*command, "--data-root", root)]) == 0
