@@ -60,9 +60,7 @@ def build_inferencer(args: argparse.Namespace) -> "NLQInferencer":
     return NLQInferencer(
         args.config,
         args.checkpoint,
-        encoder=build_encoder(args.encoder, args.encoder_type, device=str(device))
-        if args.encoder_type
-        else args.encoder,
+        encoder=build_encoder(args.encoder, args.encoder_type, device=device) if args.encoder_type else args.encoder,
         text_encoder=args.text_encoder,
         hand_model=args.hand_model,
         method=getattr(args, "method", None),

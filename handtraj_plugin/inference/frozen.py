@@ -47,7 +47,7 @@ class FrozenModels:
         self._encoder_source, self._text_source = encoder, text_encoder
         self._hand_model, self._method = hand_model, method
         # Frames and text mostly share one model, and so do the copies that ``for_model`` makes.
-        self._build_once = functools.cache(functools.partial(build_encoder, device=str(device)))
+        self._build_once = functools.cache(functools.partial(build_encoder, device=device))
 
     def for_model(self, model: "TrainedModel | None") -> "FrozenModels":
         """The same settings and weights for another model. Raises if they do not fit it."""

@@ -58,6 +58,7 @@ def test_indexing_does_what_is_new_and_goes_on_after_a_bad_file(handtraj, day, c
     (day / "broken.mp4").write_text("no video")
     status, out, err = handtraj("index", day, *colours)
     assert (status, out) == (1, "2 encoded, 0 already indexed, 1 failed\n")
+    assert err.count("Device: ") == 1
     assert "Indexing left/GH01.MP4" in err and f"Skipped {day / 'broken.mp4'}" in err
 
     scanned.clear()
