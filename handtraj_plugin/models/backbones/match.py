@@ -59,7 +59,7 @@ class MatchBackbone(nn.Module):
         self.width, self.video_dim, self.text_dim, self.place = width, video_dim, text_dim, place
         self.video_dropout, self.video_drop, self.dropout = video_dropout, video_drop, dropout
         self.settings = dict(dilations=dilations, place=place)
-        self.video_embed, self.place_embed = Linear(video_dim, width), Linear(_PLACES, width, bias=False)
+        self.video_embed, self.place_embed = Linear(video_dim, width, bias=False), Linear(_PLACES, width, bias=False)
         self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout) for dilation in dilations)
         self.text_scale, self.text_embed = Standardiser(2 * text_dim), Linear(2 * text_dim, width)
         for layer in self.video_embed, self.text_embed:
