@@ -37,9 +37,11 @@ class MatchBackbone(nn.Module):
     A frame enters as its direction less the clip's mean, which leaves what changes and not the scene; blank video
     enters as zero. ``place`` weighs where in the clip a step lies. In training ``video_dropout`` hides single channels,
     and ``video_drop`` the whole video of that share of clips, so that other streams must learn to answer alone.
+    It keeps the last ``rivals`` questions of training, for the head to put to clips that don't have them.
     """
 
     late_fusion = True
+    recent: Tensor
 
     def __init__(
         self,
@@ -52,6 +54,7 @@ class MatchBackbone(nn.Module):
         video_dropout: float = 0.5,
         video_drop: float = 0.0,
         dropout: float = 0.1,
+        rivals: int = 48,
     ) -> None:
         super().__init__()
         if min(dilations, default=1) < 1:
@@ -59,11 +62,13 @@ class MatchBackbone(nn.Module):
         self.width, self.video_dim, self.text_dim, self.place = width, video_dim, text_dim, place
         self.video_dropout, self.video_drop, self.dropout = video_dropout, video_drop, dropout
         self.settings = dict(dilations=dilations, place=place)
-        self.video_embed, self.place_embed = Linear(video_dim, width, bias=False), Linear(_PLACES, width, bias=False)
+        self.video_embed, self.place_embed = Linear(video_dim, width, bias=False), Linear(_PLACES, width)
         self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout) for dilation in dilations)
         self.text_scale, self.text_embed = Standardiser(2 * text_dim), Linear(2 * text_dim, width)
         for layer in self.video_embed, self.text_embed:
             layer.weight.data *= _SMALL_START
+        self.place_embed.zero_()
+        self.register_buffer("recent", torch.zeros(rivals, 2 * text_dim))
 
     def embed_steps(self, video: Tensor, mask: Tensor) -> Tensor:
         """``(N, T, width)``, each step by itself, ready for the neck."""
@@ -85,11 +90,24 @@ class MatchBackbone(nn.Module):
             x = block(x, mask)
         return masked(F.normalize(x.float(), dim=-1), mask)
 
-    def pool_text(self, text: Tensor, mask: Tensor) -> Tensor:
-        """``(B, 2 * text_dim)``: the mean token, and the last, which in most encoders sums up the sentence."""
+    def pool_text(self, text: Tensor, mask: Tensor, embeddings: Tensor | None = None) -> Tensor:
+        """``(B, 2 * text_dim)``: the mean token, and the last, which in most encoders sums up the sentence.
+
+        ``embeddings`` take their place. Those are of the question put as a description, so labels such as "opening the
+        jar" also teach "When did I open the jar?".
+        """
+        if embeddings is not None:
+            return F.pad(embeddings, (0, 2 * self.text_dim - embeddings.shape[1]))
         is_last = mask & ~F.pad(mask[:, 1:], (0, 1))
         return torch.cat([(masked(text, among).sum(1) / among.sum(1, keepdim=True)) for among in (mask, is_last)], -1)
 
     def embed_text(self, pooled: Tensor) -> Tensor:
         x = self.text_embed(F.dropout(self.text_scale(pooled), self.dropout, self.training))
         return F.normalize(x.float(), dim=-1)
+
+    def rivals(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch's questions and those before, embedded; and keys that are equal for equal ones, and 0 for none."""
+        pooled = torch.cat([pooled, self.recent])
+        if self.training:
+            self.recent.copy_(pooled[: len(self.recent)])
+        return self.embed_text(pooled), pooled.sum(1)

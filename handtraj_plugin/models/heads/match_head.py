@@ -20,26 +20,21 @@ class MatchHead(nn.Module):
     """Makes five curves for a question, each one product with the steps, and scores every span from them.
 
     Where frames and text share a space, the untrained score is added to each curve with weights that the question
-    chooses, and the products are a correction to it. The last ``rivals`` questions of training are also put to clips
-    that don't have them, which makes a score mean the same in every clip.
+    chooses, and the products are a correction to it.
     """
 
-    recent: Tensor
-    recent_keys: Tensor
-
-    def __init__(self, *, width: int = 384, max_spans: int = 5, rivals: int = 48) -> None:
+    def __init__(self, *, width: int = 384, max_spans: int = 5) -> None:
         super().__init__()
         self.max_spans = max_spans
-        self.roles, self.weights = nn.Linear(width, 4 * width, bias=False), nn.Linear(width, 7)
+        self.roles, self.weights = nn.Linear(width, 4 * width), nn.Linear(width, 7)
         for layer in self.roles, self.weights:
             layer.weight.data *= 0.1
+        nn.init.zeros_(self.roles.bias)
         self.weights.bias.data = torch.tensor([0.5, -0.1, -0.1, 0, 0, 0, -0.2])  # of the untrained score, and lengths
         self.contrast = nn.Parameter(
             torch.tensor([1.0, -0.3, -0.3])
         )  # a match counts inside a span, and against it beside
         self.bias = nn.Parameter(torch.tensor(-2.0))
-        self.register_buffer("recent", torch.zeros(rivals, width))
-        self.register_buffer("recent_keys", torch.zeros(rivals))
 
     def forward(
         self, steps: Tensor, mask: Tensor, queries: Tensor, clip_index: Tensor, cosines: Tensor | None
@@ -81,21 +76,15 @@ class MatchHead(nn.Module):
         )
 
     def rival_loss(
-        self, steps: Tensor, queries: Tensor, keys: Tensor, clip_index: Tensor, curves: Curves, spans: Tensor
+        self, steps: Tensor, rivals: Tensor, keys: Tensor, clip_index: Tensor, curves: Curves, spans: Tensor
     ) -> dict[str, Tensor]:
-        """Recent questions must lose to each query at its answer, and match nowhere in a clip that lacks them.
+        """Other questions must lose to each query at its answer, and match nowhere in a clip that lacks them.
 
-        ``keys (B,)`` are equal for equal questions.
+        The second makes a score mean the same in every clip. ``rivals`` and ``keys`` are ``MatchBackbone.rivals``'s.
         """
-        if not len(self.recent):
-            return {}
-        rivals = torch.cat([queries, self.recent])
-        rival_keys, is_real = torch.cat([keys, self.recent_keys]), rivals.detach().abs().sum(1) > 0
-        if self.training:
-            self.recent.copy_(rivals[: len(self.recent)].detach())
-            self.recent_keys.copy_(rival_keys[: len(self.recent)])
+        is_real = keys != 0
         logits, covered = _SCALE * rivals @ steps.mT + self.bias, _coverage(spans, curves.mask)[1]  # (N, R, T)
-        is_same = torch.isclose(keys[:, None], rival_keys)
+        is_same = torch.isclose(keys[: len(spans), None], keys)
         members = (clip_index == torch.arange(len(steps), device=steps.device)[:, None]).float()
         is_absent = (members @ is_same.float() == 0) & is_real
         matches = (F.softplus(logits) * steps.detach().any(-1)[:, None]).sum(-1)
