@@ -9,9 +9,9 @@ _base_ = [
 train_dataloader = dict(
     batch_size=32,  # at most: a batch is one clip's queries
     collate_fn=dict(round_steps=32),
-    batch_sampler=dict(_delete_=True, type="handtraj_plugin.WholeClipSampler", min_batches=20),
-    dataset=dict(pipeline=[dict(type="RandomTimeWarp", crop=0.5, stretch=1.25)]),
+    batch_sampler=dict(_delete_=True, type="handtraj_plugin.WholeClipSampler", min_batches=8),
+    dataset=dict(pipeline=[dict(type="RandomTimeWarp", crop=0.5, stretch=1.5)]),
 )
-train_cfg = dict(max_epochs=20, val_interval=5)
-optim_wrapper = dict(optimizer=dict(lr=1e-3), paramwise_cfg=dict(new_lr_mult=1.0))
+train_cfg = dict(max_epochs=30, val_interval=10)
+optim_wrapper = dict(optimizer=dict(lr=1e-3, weight_decay=0.5), paramwise_cfg=dict(new_lr_mult=1.0))
 custom_hooks = []  # no weight average: the rate ends at zero

@@ -3,10 +3,9 @@ _base_ = "match.py"
 
 landmarks = dict(type="HandLandmark", samples_per_step=4, max_gap_sec=0.6, square=True)
 model = dict(
-    backbone=dict(video_drop=0.15),
     stream_encoders=dict(
         hands=dict(
-            type="TrajectoryEncoder", num_landmarks=2, in_dim=44, width=64, hidden=128, window=9, leads=[-1, 1, 0, 0]
+            type="TrajectoryEncoder", num_landmarks=2, in_dim=44, width=48, hidden=96, window=9, leads=[-1, 1, 0, 0]
         )
     ),
     neck=dict(type="GatedTrajectoryFusion", num_blocks=1, window=3, gate="step", unseen_key=True, reads_text=False),
@@ -17,7 +16,7 @@ train_dataloader = dict(
             *_base_.train_dataloader.dataset.pipeline,
             landmarks,
             dict(type="RandomHandView"),
-            dict(type="DropHands"),
+            dict(type="DropHands", prob=1.0, max_share=0.6),
             dict(type="HandSummary"),
         ]
     )

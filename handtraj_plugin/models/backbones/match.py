@@ -35,8 +35,7 @@ class MatchBackbone(nn.Module):
     """Makes a unit vector of each step and of each question.
 
     A frame enters as its direction less the clip's mean, which leaves what changes and not the scene; blank video
-    enters as zero. ``place`` weighs where in the clip a step lies. In training ``video_dropout`` hides single channels,
-    and ``video_drop`` the whole video of that share of clips, so that other streams must learn to answer alone.
+    enters as zero. With ``place`` a step also knows how far through the clip it lies, as tasks have a usual order.
     It keeps the last ``rivals`` questions of training, for the head to put to clips that don't have them.
     """
 
@@ -49,18 +48,17 @@ class MatchBackbone(nn.Module):
         video_dim: int = 2304,
         text_dim: int = 512,
         width: int = 384,
-        dilations: Sequence[int] = (1, 3, 9),
-        place: float = 0.3,
-        video_dropout: float = 0.5,
-        video_drop: float = 0.0,
-        dropout: float = 0.1,
+        dilations: Sequence[int] = (1, 3, 9, 27),
+        place: bool = True,
+        video_dropout: float = 0.6,
+        dropout: float = 0.2,
         rivals: int = 48,
     ) -> None:
         super().__init__()
         if min(dilations, default=1) < 1:
             raise ValueError("dilations must be at least 1")
         self.width, self.video_dim, self.text_dim, self.place = width, video_dim, text_dim, place
-        self.video_dropout, self.video_drop, self.dropout = video_dropout, video_drop, dropout
+        self.video_dropout, self.dropout = video_dropout, dropout
         self.settings = dict(dilations=dilations, place=place)
         self.video_embed, self.place_embed = Linear(video_dim, width, bias=False), Linear(_PLACES, width)
         self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout) for dilation in dilations)
@@ -78,8 +76,6 @@ class MatchBackbone(nn.Module):
             spread = torch.linalg.vector_norm(frames, dim=(1, 2)) / (mask.sum(1).clamp(min=1) * frames.shape[2]).sqrt()
             scale = 1 / spread.clamp(min=1e-3)
         x = self.video_embed(F.dropout(frames, self.video_dropout, self.training)) * scale[:, None, None]
-        if self.training and self.video_drop:
-            x = x * (torch.rand(len(x), 1, 1, device=x.device) >= self.video_drop)
         share = (mask.cumsum(1) - 0.5) / mask.sum(1, keepdim=True).clamp(min=1)
         places = (share[..., None] * math.pi * torch.arange(1, _PLACES + 1, device=x.device)).cos()
         return x + self.place * self.place_embed(places)

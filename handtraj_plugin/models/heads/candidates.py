@@ -16,7 +16,7 @@ from ..layers import EXCLUDED
 
 _LENGTHS_PER_DOUBLING, _STARTS_PER_LENGTH = 3, 5
 _USUAL_LOG_LENGTH = 2.0
-_KEPT, _COMPARED = 1024, 96  # of the likeliest candidates: in all, and for each span picked
+_KEPT, _COMPARED = 512, 64  # of the likeliest candidates: in all, and for each span picked
 _SAME_MOMENT, _SAME_SPAN = 0.3, 0.5  # IoU
 
 

@@ -12,7 +12,7 @@ from .candidates import Curves, pick_spans, span_logits, span_targets
 _SCALE = 8.0  # of a cosine, as a logit
 _MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
 _SHARPNESS = 8  # the power of its IoU by which a candidate counts as the answer
-_STEP_WEIGHT = 0.3
+_STEP_WEIGHT, _ABSENT_WEIGHT, _RIVAL_WEIGHT = 0.3, 0.1, 2.0  # beside 1 for the span's loss and the ranking loss
 
 
 @MODELS.register_module()
@@ -88,16 +88,13 @@ class MatchHead(nn.Module):
         members = (clip_index == torch.arange(len(steps), device=steps.device)[:, None]).float()
         is_absent = (members @ is_same.float() == 0) & is_real
         matches = (F.softplus(logits) * steps.detach().any(-1)[:, None]).sum(-1)
+        absent = (matches * is_absent).sum() / is_absent.sum().clamp(min=1)
         # Logits are within 8 of the bias, so their exponentials can be summed as they are.
         others = products((~is_same & is_real).float()[:, None], logits.exp().mT, clip_index)[:, 0]
         lost = F.softplus(others.clamp(min=1e-9).log() - curves.logits)
         return dict(
-            loss_absent=ABSENT
-            * _STEP_WEIGHT
-            * (matches * is_absent).sum()
-            / is_absent.sum().clamp(min=1)
-            / _usual_length(covered),
-            loss_rival=RIVAL * (lost * _shares(covered)).sum(1).mean(),
+            loss_absent=_ABSENT_WEIGHT * absent / _usual_length(covered),
+            loss_rival=_RIVAL_WEIGHT * (lost * _shares(covered)).sum(1).mean(),
         )
 
     def predict(self, curves: Curves) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -115,12 +112,9 @@ class MatchHead(nn.Module):
         return results
 
 
-ABSENT, RIVAL = 1.0, 1.0
-
-
 def products(probes: Tensor, steps: Tensor, clip_index: Tensor) -> Tensor:
     """``(B, P, T)``: each query's ``probes (B, P, C)`` times its own clip's ``steps (N, T, C)``, never copied."""
-    with_each = (probes.flatten(0, 1) @ steps.mT).unflatten(1, probes.shape[:2])
+    with_each = (steps @ probes.flatten(0, 1).T).mT.unflatten(1, probes.shape[:2])
     return with_each[clip_index, torch.arange(probes.shape[0], device=probes.device)]
 
 
