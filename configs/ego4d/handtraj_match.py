@@ -16,7 +16,7 @@ train_dataloader = dict(
             *_base_.train_dataloader.dataset.pipeline,
             landmarks,
             dict(type="RandomHandView"),
-            dict(type="DropHands", prob=1.0, max_share=0.6),
+            dict(type="DropHands", prob=0.8, max_share=0.4),
             dict(type="HandSummary"),
         ]
     )

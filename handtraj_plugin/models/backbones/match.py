@@ -57,15 +57,15 @@ class MatchBackbone(nn.Module):
         super().__init__()
         if min(dilations, default=1) < 1:
             raise ValueError("dilations must be at least 1")
-        self.width, self.video_dim, self.text_dim, self.place = width, video_dim, text_dim, place
+        self.width, self.video_dim, self.text_dim = width, video_dim, text_dim
         self.video_dropout, self.dropout = video_dropout, dropout
-        self.settings = dict(dilations=dilations, place=place)
-        self.video_embed, self.place_embed = Linear(video_dim, width, bias=False), Linear(_PLACES, width)
+        self.settings = dict(dilations=dilations)
+        self.video_embed = Linear(video_dim, width, bias=False)  # a bias would be multiplied by the clip's scale
+        self.place_embed = Linear(_PLACES, width).zero_() if place else None
         self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout) for dilation in dilations)
         self.text_scale, self.text_embed = Standardiser(2 * text_dim), Linear(2 * text_dim, width)
         for layer in self.video_embed, self.text_embed:
             layer.weight.data *= _SMALL_START
-        self.place_embed.zero_()
         self.register_buffer("recent", torch.zeros(rivals, 2 * text_dim))
 
     def embed_steps(self, video: Tensor, mask: Tensor) -> Tensor:
@@ -76,9 +76,11 @@ class MatchBackbone(nn.Module):
             spread = torch.linalg.vector_norm(frames, dim=(1, 2)) / (mask.sum(1).clamp(min=1) * frames.shape[2]).sqrt()
             scale = 1 / spread.clamp(min=1e-3)
         x = self.video_embed(F.dropout(frames, self.video_dropout, self.training)) * scale[:, None, None]
+        if self.place_embed is None:
+            return x
         share = (mask.cumsum(1) - 0.5) / mask.sum(1, keepdim=True).clamp(min=1)
         places = (share[..., None] * math.pi * torch.arange(1, _PLACES + 1, device=x.device)).cos()
-        return x + self.place * self.place_embed(places)
+        return x + self.place_embed(places)
 
     def relate_steps(self, x: Tensor, mask: Tensor) -> Tensor:
         """``(N, T, width)`` unit vectors that know their neighbours, and zero under the mask."""
@@ -93,7 +95,7 @@ class MatchBackbone(nn.Module):
         jar" also teach "When did I open the jar?".
         """
         if embeddings is not None:
-            return F.pad(embeddings, (0, 2 * self.text_dim - embeddings.shape[1]))
+            return F.pad(embeddings, (0, 2 * self.text_dim - self.video_dim))
         is_last = mask & ~F.pad(mask[:, 1:], (0, 1))
         return torch.cat([(masked(text, among).sum(1) / among.sum(1, keepdim=True)) for among in (mask, is_last)], -1)
 

@@ -27,7 +27,7 @@ class EncodedSteps(NamedTuple):
     mask: Tensor
     gates: dict[str, Tensor]  # by stream, (N, blocks)
     frames: Tensor  # the input itself, not a copy
-    inverse_norms: Tensor  # (N, T), of the frames
+    inverse_norms: Tensor  # (N, T), of the frames; 0 for a blank one
     novelty: Tensor  # (N,), of the scene
 
 
@@ -35,7 +35,7 @@ class EncodedQueries(NamedTuple):
     """All that is known of ``B`` questions before a clip is seen. The last two need a space shared with frames."""
 
     vectors: Tensor  # (B, C) unit vectors
-    keys: Tensor  # (B,), equal for equal questions
+    pooled: Tensor  # (B, 2 * text_dim): what they were made of
     embeddings: Tensor | None  # (B, video_dim) unit vectors
     novelty: Tensor | None  # (B,), of the wording
 
@@ -46,7 +46,7 @@ class UntrainedFallback(nn.Module):
     ``max_wording`` and ``max_scene`` bound their ``Novelty``. A model that was never trained knows nothing.
     """
 
-    def __init__(self, *, video_dim: int, max_wording: float = 0.5, max_scene: float = 1.5) -> None:
+    def __init__(self, *, video_dim: int, max_wording: float = 0.5, max_scene: float = 1.2) -> None:
         super().__init__()
         self.max_wording, self.max_scene = max_wording, max_scene
         self.wording, self.scenes = Novelty(video_dim, _WORDING_RIDGE), Novelty(video_dim, _SCENE_RIDGE)
@@ -63,7 +63,8 @@ class UntrainedFallback(nn.Module):
         """``(B,)``: the queries that get the untrained answer."""
         if queries.novelty is None:
             return torch.zeros_like(clip_index, dtype=torch.bool)
-        return (queries.novelty > self.max_wording) | (clips.novelty[clip_index] > self.max_scene)
+        is_new = (queries.novelty > self.max_wording) | (clips.novelty[clip_index] > self.max_scene)
+        return is_new & (clips.inverse_norms.sum(1) > 0)[clip_index]  # blank video has no untrained answer
 
     def require(self, embeddings: Tensor | None) -> None:
         """Refuse to answer without embeddings if training had them."""
@@ -77,7 +78,8 @@ def _spread_over(video: Tensor, mask: Tensor) -> Tensor:
 
 
 def inverse_norms(frames: Tensor, mask: Tensor) -> Tensor:
-    return torch.where(mask, 1 / torch.linalg.vector_norm(frames, dim=-1).clamp(min=1e-12), 0)
+    norms = torch.linalg.vector_norm(frames, dim=-1)
+    return torch.where(mask & (norms > 1e-12), 1 / norms, 0)
 
 
 def cosines(clips: EncodedSteps, queries: EncodedQueries, clip_index: Tensor) -> Tensor | None:

@@ -110,14 +110,17 @@ class NLQLocalizer(BaseModel):
     def encode_queries(self, inputs: Inputs) -> EncodedQueries:
         """For late fusion: what ``curve`` can use again for any clip. No video is needed."""
         with full_precision(inputs["text"]):
-            pooled, embeddings = self.backbone.pool_text(inputs["text"], inputs["text_mask"]), inputs.get("embeddings")
+            embeddings = novelty = None
+            # Weights that were trained without embeddings would take every wording for unknown.
+            if "embeddings" in inputs and (
+                self.training or self.fallback.wording.count > 0 or self.backbone.text_scale.count == 0
+            ):
+                embeddings = F.normalize(inputs["embeddings"], dim=-1)
+                novelty = None if self.training else self.fallback.wording(embeddings)
+            pooled = self.backbone.pool_text(inputs["text"], inputs["text_mask"], embeddings)
             if self.training:
                 self.backbone.text_scale.observe(pooled)
-            elif embeddings is not None and self.fallback.wording.count == 0 < self.backbone.text_scale.count:
-                embeddings = None  # it was trained without them, and would take every wording for unknown
-            novelty = None if embeddings is None or self.training else self.fallback.wording(embeddings)
-            embeddings = None if embeddings is None else F.normalize(embeddings, dim=-1)
-            return EncodedQueries(self.backbone.embed_text(pooled), pooled.sum(1), embeddings, novelty)
+            return EncodedQueries(self.backbone.embed_text(pooled), pooled, embeddings, novelty)
 
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
         """The losses, and the mean gates for the log."""
@@ -132,7 +135,8 @@ class NLQLocalizer(BaseModel):
         with full_precision(spans):
             losses = self.head.loss(output, spans)
             if self.late_fusion:
-                losses |= self.head.rival_loss(encoded.steps, *queries[:2], inputs["clip_index"], output, spans)
+                rivals = self.backbone.rivals(queries.pooled)
+                losses |= self.head.rival_loss(encoded.steps, *rivals, inputs["clip_index"], output, spans)
                 if self.training:
                     self.fallback.observe(inputs)
         return losses | {f"gate_{name}": gate.mean() for name, gate in gates.items()}
