@@ -107,7 +107,9 @@ class MatchHead(nn.Module):
         results = []
         for row, chances, mask in zip(logits.numpy(), curves.logits.sigmoid().numpy(), curves.mask, strict=True):
             spans, masses = pick_spans(row, spans_of.starts.numpy(), spans_of.stops.numpy(), self.max_spans)
-            presence = chances[int(spans[0, 0]) : int(np.ceil(spans[0, 1] - 1e-6))].mean()
+            steps = np.arange(int(spans[0, 0]), min(int(spans[0, 1]) + 1, len(chances)))
+            covered = np.minimum(steps + 1, spans[0, 1]) - np.maximum(steps, spans[0, 0])
+            presence = np.average(chances[steps], weights=covered)
             results.append((spans - 0.5, presence * masses / masses[0], chances[: int(mask.sum())]))
         return results
 
