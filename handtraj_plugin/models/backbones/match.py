@@ -73,7 +73,8 @@ class MatchBackbone(nn.Module):
         with full_precision(video):
             frames = F.normalize(masked(video, mask), dim=-1)
             frames = masked(frames - masked_mean(frames, mask)[:, None], mask)
-            spread = torch.linalg.vector_norm(frames, dim=(1, 2)) / (mask.sum(1).clamp(min=1) * frames.shape[2]).sqrt()
+            length = torch.linalg.vector_norm(torch.linalg.vector_norm(frames, dim=2), dim=1)  # one long sum is inexact
+            spread = length / (mask.sum(1).clamp(min=1) * frames.shape[2]).sqrt()
             scale = 1 / spread.clamp(min=1e-3)
         x = self.video_embed(F.dropout(frames, self.video_dropout, self.training)) * scale[:, None, None]
         if self.place_embed is None:
