@@ -56,8 +56,8 @@ def test(
     exported = ExportedModel(checkpoint, amp=amp, device=device, launcher=launcher) if is_exported(checkpoint) else None
     device = choose_device("cpu" if exported else device)
     if config is None:
-        config = recorded_config(checkpoint, exported.stored if exported else read_checkpoint(checkpoint))
-        _forget_other_annotations(config.test_dataloader.dataset, data_root, split)
+        config = recorded = recorded_config(checkpoint, exported.stored if exported else read_checkpoint(checkpoint))
+        _forget_other_annotations(recorded.test_dataloader.dataset, data_root, split)
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     with building(cfg):
         dataset = choose_test_split(cfg, split)

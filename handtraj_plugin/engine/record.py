@@ -111,7 +111,7 @@ def differences(stored: Mapping[str, Any], given: Mapping[str, Any], part: str) 
 
 def _declared(prefix: Any) -> dict[str, Any]:
     """What ``data_prefix`` says of its sources, such as their joints or offsets, apart from where they lie."""
-    declared = {}
+    declared: dict[str, Any] = {}
     for part, sources in prefix.items() if isinstance(prefix, dict) else ():
         for index, source in enumerate(sources if isinstance(sources, list) else [sources]):
             name = f"{part}.{index}" if index else part

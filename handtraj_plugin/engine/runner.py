@@ -4,6 +4,7 @@ import io
 import logging
 import pkgutil
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib.util import find_spec
@@ -53,6 +54,9 @@ def running(
             # Without a file name, its dump of the config is named by the time, and cannot replace the user's own file.
             runner = Runner.from_cfg(Config(cfg.to_dict(), format_python_code=False))
         stack.callback(_close, runner)
+        if runner.distributed:  # about the stride of an axis of length one
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "Grad strides do not match")
         for handler in runner.logger.handlers:
             if type(handler) is logging.StreamHandler:
                 handler.setStream(sys.stderr)

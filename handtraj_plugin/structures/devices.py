@@ -36,7 +36,7 @@ def choose_device(name: DeviceName = None) -> torch.device:
     problem = _problem(device)
     if problem and not automatic:
         raise InputError(f"device {name}: {problem}")
-    if automatic and (problem := problem or (device.type == "cpu" and unused_gpu())):
+    if automatic and (problem := problem or (unused_gpu() if device.type == "cpu" else None)):
         logger.warning("The GPU is not used: %s", problem)
         device = torch.device("cpu")
     if not isinstance(name, torch.device):
