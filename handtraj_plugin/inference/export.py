@@ -93,8 +93,8 @@ def _input_shapes(model: NLQLocalizer) -> dict[str, _Shape]:
             arrays[name] = 1, "steps", *encoder.projections.shape[:2]
         elif isinstance(encoder, ObjectEncoder):
             arrays[name] = 1, "steps", "objects", encoder.embed.in_features
-        elif hasattr(encoder, "step_shape"):
-            arrays[name] = 1, "steps", *encoder.step_shape
+        elif step_shape := getattr(encoder, "step_shape", None):
+            arrays[name] = 1, "steps", *step_shape
         else:
             raise InputError(f"{type(encoder).__name__} needs a step_shape, the shape of one step of its input")
     shapes = arrays | {f"{name}_mask": shape[:-1] for name, shape in arrays.items()}

@@ -146,6 +146,14 @@ def test_any_sizes_and_the_live_model_is_as_before():
     assert not model.training and all(parameter.requires_grad for parameter in model.parameters())
 
 
+def test_a_long_clip_of_wide_features_loses_no_precision():
+    model, meta = scrambled("small/match", **{"model.backbone.video_dim": 2304})
+    inputs = dict(video=torch.randn(1, 5000, 2304), text=torch.randn(2, 3, 5))
+    inputs |= {f"{name}_mask": torch.ones(x.shape[:2], dtype=torch.bool) for name, x in inputs.items()}
+    expected = flatten(model.outputs(inputs | dict(clip_index=torch.tensor([0, 0]))))
+    torch.testing.assert_close(Session(to_onnx(model, meta)).run(inputs), expected, atol=2e-4, rtol=0)
+
+
 def test_a_graph_that_took_a_size_for_a_constant_is_refused():
     model, meta = scrambled("small/match")
     model.backbone.text_embed.register_forward_hook(lambda _, __, out: out + len(out))
@@ -157,8 +165,8 @@ def test_other_features_and_another_network_are_refused(match, own_root, tmp_pat
     model = match[1]
     found = answers(model, own_root, tmp_path, cfg_options={"model.head.max_spans": 2})
     assert {len(one["predicted_times"]) for one in found} == {2}
-    with pytest.raises(InputError, match=r"model\.backbone\.place=.*, not 0\.77, which is fixed in its graph"):
-        run_test(model, data_root=own_root, cfg_options={"model.backbone.place": 0.77})
+    with pytest.raises(InputError, match=r"model\.backbone\.dilations=.*, not \[2\], which is fixed in its graph"):
+        run_test(model, data_root=own_root, cfg_options={"model.backbone.dilations": [2]})
     for option in dict(amp=True), dict(device="cuda"), dict(launcher="pytorch"):
         with pytest.raises(InputError, match="one process, on the CPU and in float32"):
             run_test(model, data_root=own_root, **option)
