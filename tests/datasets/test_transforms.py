@@ -9,6 +9,7 @@ from handtraj_plugin.datasets.transforms import (
     GazePoint,
     HandKinematics,
     HandLandmark,
+    HandSummary,
     JitterWindows,
     RandomHandView,
     RandomTimeWarp,
@@ -141,3 +142,30 @@ def test_gaze_is_read_in_video_time(tmp_path):
     out = GazePoint()(dict(gaze_dir=tmp_path, queries=[query], grid=TimeGrid(4, 1.0)))
     assert out["gaze_mask"].ravel().tolist() == [True, True, True, False]
     np.testing.assert_allclose(out["gaze"][:2, 0], [[-0.2, 0, 1], [-0.19, 0, 1]], atol=1e-6)
+
+
+def test_a_hands_summary_has_its_direction_and_not_its_size_in_its_shape():
+    rng = np.random.default_rng(0)
+    hand = np.c_[rng.uniform(-0.05, 0.05, (21, 3)), np.ones(21)]
+
+    def summary(path, zoom=1.0):
+        hands = np.zeros((12, 42, 4), np.float32)
+        hands[:, 21:] = hand * [zoom, zoom, zoom, 1] + path[:, None, None] * [1, 0, 0, 0]
+        results = dict(hands=hands.reshape(3, 4, 42, 4), hands_mask=hands.reshape(3, 4, 42, 4)[..., 3] > 0)
+        return HandSummary()(results)
+
+    path = np.linspace(0.3, 0.6, 12)
+    forward, back, large = summary(path), summary(path[::-1]), summary(path, 2.0)
+    assert forward["hands"].shape == (3, 2, 44) and forward["hands_mask"].tolist() == [[False, True]] * 3
+    assert not forward["hands"][:, 0].any()
+    assert forward["hands"][1, 1, 25] == pytest.approx(-back["hands"][1, 1, 25], abs=1e-4) != 0
+    np.testing.assert_allclose(large["hands"][:, 1, 3:21], forward["hands"][:, 1, 3:21], atol=1e-3)
+
+
+def test_a_time_warp_keeps_every_answer_and_takes_a_clip_without_any():
+    video, nothing = np.arange(100, dtype=np.float32)[:, None], np.full((1, 2), np.nan)
+    np.random.seed(0)
+    for spans, others in (np.array([[40.0, 45.0]]), np.array([[2.0, 5.0], [95.0, 98.0]])), (nothing, nothing[:0]):
+        results = dict(video=video, grid=TimeGrid(100, 1.0), spans_sec=spans, other_spans_sec=[others])
+        kept = RandomTimeWarp(crop=1.0)(results)["video"]
+        assert kept[0] <= 2 and kept[-1] >= 98

@@ -18,14 +18,14 @@ def scrambled(module):
     return module.double()
 
 
-def attention(layer, queries, keys, valid, window=None, slopes=None):
+def attention(layer, queries, keys, valid, window=None, slopes=None, leads=(0, 0, 0, 0)):
     """Zero for a query that has no key."""
     q, k, v = (x.view(len(x), 4, -1) for x in (layer.query(queries), layer.key(keys), layer.value(keys)))
     scores = torch.einsum("ihd,jhd->hij", q, k) / q.shape[-1] ** 0.5
-    distance = (torch.arange(len(queries))[:, None] - torch.arange(len(keys))).abs()
+    ahead = torch.arange(len(keys)) - torch.arange(len(queries))[:, None]
     if slopes:
-        scores = scores - torch.tensor(slopes)[:, None, None] * distance
-    allowed = valid & (distance <= (window // 2 if window else torch.inf))
+        scores = scores - torch.tensor(slopes)[:, None, None] * (ahead - torch.tensor(leads)[:, None, None]).abs()
+    allowed = valid & (ahead.abs() <= (window // 2 if window else torch.inf))
     weights = scores.masked_fill(~allowed, -torch.inf).softmax(-1).nan_to_num()
     return layer.proj(torch.einsum("hij,jhd->ihd", weights, v).flatten(1)) * allowed.any(1, keepdim=True)
 
@@ -36,7 +36,7 @@ def transformer(block, x, valid, **settings):
 
 
 @pytest.mark.parametrize("landmarks, channels", [(42, 4), (2, 30)])
-@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize("settings", [*SETTINGS, dict(window=9, slopes=SLOPES, leads=(-1, 1, -3, 0))])
 def test_equations_1_to_3(settings, landmarks, channels):
     encoder = scrambled(TrajectoryEncoder(out_dim=16, width=32, num_landmarks=landmarks, in_dim=channels, **settings))
     raw = torch.randn(2, 50, landmarks, channels).double()
@@ -51,9 +51,10 @@ def test_equations_1_to_3(settings, landmarks, channels):
         torch.testing.assert_close(out, e_h * seen[:, None])
 
 
+@pytest.mark.parametrize("unseen_key", [False, True])
 @pytest.mark.parametrize("settings", SETTINGS)
-def test_equations_4_to_6(settings):
-    neck = scrambled(GatedTrajectoryFusion(width=16, self_window=settings["window"], **settings))
+def test_equations_4_to_6(settings, unseen_key):
+    neck = scrambled(GatedTrajectoryFusion(width=16, self_window=settings["window"], unseen_key=unseen_key, **settings))
     video, text, hands = (torch.randn(2, length, 16).double() for length in (60, 5, 60))
     steps, tokens = torch.tensor([60, 41]), torch.tensor([3, 5])
     seen = (torch.rand(2, 60) < 0.4) & (torch.arange(60) > 20)
@@ -63,6 +64,12 @@ def test_equations_4_to_6(settings):
         e_v, e_t, e_h = video[b, :t], text[b, :n], hands[b, :t]
         for i, block in enumerate(neck.blocks):
             e_vh = attention(block.attns["hands"], block.video_norm(e_v), e_h, seen[b, :t], **settings)  # Eq. 4
+            if unseen_key:  # every step is a key, as long as a hand is in reach
+                every = torch.where(seen[b, :t, None], e_h, neck.unseen[0])
+                in_reach = e_vh.any(1, keepdim=True)
+                e_vh = in_reach * attention(
+                    block.attns["hands"], block.video_norm(e_v), every, masks[0][b, :t], **settings
+                )
             e_vt = attention(block.text_attn, block.video_norm(e_v), block.text_norm(e_t), masks[1][b, :n])
             g_h, g_t = (
                 torch.sigmoid(mlp[2](F.gelu(mlp[0](e.mean(0)))))

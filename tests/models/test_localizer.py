@@ -4,11 +4,15 @@ import pytest
 import torch
 
 from handtraj_plugin.apis import load_config
+from handtraj_plugin.datasets.collate import data_sample
 from handtraj_plugin.engine.checkpoints import fit_weights
+from handtraj_plugin.models.preprocessor import NLQDataPreprocessor, bucket
 from handtraj_plugin.registry import MODELS, build
+from handtraj_plugin.structures import Query, TimeGrid
 
 FUSED = ["small/handtraj", "small/handtraj_plus"]
-ALL = ["small/groundnlq", *FUSED]
+ALL = ["small/groundnlq", *FUSED, "small/match", "small/handtraj_match"]
+WITH_HANDS = [*FUSED, "small/handtraj_match"]
 
 
 def make(config, *, scrambled=True, **options):
@@ -45,6 +49,8 @@ def alone(inputs, query):
 
 
 def valid(points, query):
+    if hasattr(points, "fits"):
+        return torch.cat([points.logits[query, :, None], points.fits[query].T], 1)[points.mask[query]]
     return torch.cat([points.logits[query, :, None], points.offsets[query]], 1)[points.mask[query]]
 
 
@@ -72,8 +78,8 @@ def test_values_under_a_mask_change_nothing(config):
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("amp", [False, True])
-@pytest.mark.parametrize("config", FUSED)
+@pytest.mark.parametrize("amp", [False, True, "float16"])
+@pytest.mark.parametrize("config", WITH_HANDS)
 def test_without_hands_training_is_finite_and_the_branch_adds_nothing(config, amp):
     model = make(config, **{"model.amp": amp})
     inputs = batch(model, seen=0)
@@ -119,8 +125,81 @@ def test_bfloat16_keeps_outputs_in_float32_and_near():
     assert 0 < (valid(points, 0) - valid(reference, 0)).abs().mean() < 0.05
 
 
-def test_presence_only_ignores_the_pose_and_not_the_mask():
-    model = make("small/handtraj_plus", **{"model.stream_encoders.hands.presence_only": True})
+def test_a_callers_own_autocast_holds():
+    inputs = batch(model := make("small/handtraj"))
+    with torch.autocast("cpu", torch.bfloat16):
+        points = model(inputs)
+    torch.testing.assert_close(points, make("small/handtraj", **{"model.amp": True})(inputs), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("config", ALL)
+def test_buckets_make_few_shapes_and_change_no_answer(config):
+    model, padder = make(config), NLQDataPreprocessor(buckets=True)
+    padded = padder(dict(inputs=(inputs := batch(model))))["inputs"]
+    assert (padded["video"].shape[1], padded["text"].shape[1]) == (128, 16)
+    torch.testing.assert_close(valid(model(padded), 1), valid(model(inputs), 1), atol=1e-4, rtol=0)
+    assert len(set(map(bucket, range(400, 2561)))) == 11 and all(0 <= bucket(n) - n < n / 4 for n in range(256, 2561))
+    assert model.data_preprocessor(dict(inputs=inputs))["inputs"]["video"].shape[1] == 70  # not on a CPU
+
+
+@pytest.mark.parametrize("config", WITH_HANDS)
+def test_a_reversed_motion_is_not_encoded_like_the_forward_one(config):
+    def difference(model):
+        encoder, inputs = model.stream_encoders["hands"], batch(model, seen=1)
+        hands, mask = inputs["hands"][:1], inputs["hands_mask"][:1]
+        return (encoder(hands, mask)[0] - encoder(hands.flip(1), mask.flip(1))[0].flip(1)).abs().mean()
+
+    assert difference(make(config, **{"model.stream_encoders.hands.leads": None})) < 1e-5
+    assert difference(make(config)) > 0.05
+
+
+@pytest.mark.parametrize("config", WITH_HANDS)
+def test_the_presence_control_sees_a_short_gap(config):
+    def change(**options):
+        model = make(f"{config}_presence", **options)
+        inputs = batch(model) | dict(hands_mask=torch.ones_like(batch(model)["hands_mask"]))
+        with_gap = inputs["hands_mask"].index_fill(1, torch.tensor([20]), False)
+        return (model(inputs).logits - model(inputs | dict(hands_mask=with_gap)).logits).abs().max()
+
+    assert change() > 1e-3
+    if config == "small/handtraj":  # the others' gates are told too
+        assert change(**{"model.neck.unseen_key": False}) < 1e-5
+
+
+@pytest.mark.parametrize("config", ALL)
+def test_every_answer_is_taught_and_none_teaches_only_no(config):
+    """The loss pushes the scores up in each answer's middle, and without an answer nowhere."""
+    model, nothing = make(config, scrambled=False), torch.full((1, 2), torch.nan)
+
+    def raised(**labels):
+        inputs, outputs = batch(model, steps=(70,), tokens=(3,), clip_index=(0,)) | labels, []
+        with model.head.register_forward_hook(lambda *args: outputs.append(args[2])):
+            loss = model.parse_losses(model(inputs, mode="loss"))[0]
+        rising = torch.autograd.grad(loss, outputs[0].logits, allow_unused=True)[0][0] < -1e-4
+        steps = getattr(outputs[0], "steps", torch.arange(70))[rising]
+        return [bool(((steps > start) & (steps < end)).any()) for start, end in ((3, 10), (40, 48))], loss
+
+    assert raised()[0] == [True, False]
+    assert raised(other_spans=torch.stack([torch.tensor([[40.0, 48.0]]), nothing], 1))[0] == [True, True]
+    where, loss = raised(spans=nothing)
+    assert where == [False, False] and loss.isfinite() and loss > 0
+
+
+@pytest.mark.parametrize("config", ALL)
+def test_an_encoded_clip_answers_further_questions_alike(config):
+    inputs = batch(model := make(config))
+    query = Query(clip_uid="clip", annotation_uid="a", query_idx=0, text="?")
+    fresh, again = ([data_sample(query, TimeGrid(70, 0.5)) for _ in range(3)] for _ in range(2))
+    model.predict(inputs, fresh)
+    encoded = model.encode({name: x for name, x in inputs.items() if name.startswith(("video", "hands"))})
+    model.predict({name: inputs[name] for name in ("text", "text_mask", "clip_index")}, again, encoded)
+    for one, other in zip(fresh, again, strict=True):
+        assert len(one.prediction.scores) == 5 and (one.prediction.spans_sec == other.prediction.spans_sec).all()
+
+
+@pytest.mark.parametrize("config", WITH_HANDS)
+def test_presence_only_ignores_the_pose_and_not_the_mask(config):
+    model = make(f"{config}_presence")
     inputs = batch(model)
     assert torch.equal(model(inputs).logits, model(inputs | dict(hands=inputs["hands"] * 3 + 1)).logits)
     assert not torch.equal(model(inputs).logits, model(inputs | dict(hands_mask=inputs["hands_mask"].flip(1))).logits)

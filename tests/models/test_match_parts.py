@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+
+from handtraj_plugin.models.heads.candidates import Curves, pick_spans, span_logits
+from handtraj_plugin.models.layers import Novelty, Standardiser
+from handtraj_plugin.structures import span_iou
+
+
+@pytest.mark.parametrize("steps", [1, 2, 37, 300])
+def test_a_spans_logit_is_its_plain_sum(steps):
+    torch.manual_seed(0)
+    mask = (torch.arange(steps + 3) < steps)[None]
+    fits, lengths = torch.randn(1, 5, steps + 3) * mask, torch.randn(1, 2)
+    logits, spans = span_logits(Curves(fits, lengths, fits[:, 0], mask))
+    for logit, start, stop in zip(logits[0, ::7], spans.starts[::7].tolist(), spans.stops[::7].tolist(), strict=True):
+        if stop > steps:
+            assert logit < -1e8
+            continue
+        (inside, before, after, first, last), size = fits[0], stop - start
+        side, log = max(size // 2, 2), np.log(size) - 2
+        sides = (before[max(start - side, 0) : start].sum() + after[stop : stop + side].sum()) / side
+        length = lengths[0, 0] * log + lengths[0, 1] * log**2 + np.log(max(size // 5, 1) / size)
+        expected = inside[start:stop].mean() + sides + first[start] + last[stop - 1] + length
+        assert float(logit) == pytest.approx(float(expected), abs=1e-3)
+    for answer in np.sort(np.random.default_rng(0).integers(steps, size=(50, 2))) + np.array([0, 1]):
+        assert span_iou(torch.stack([spans.starts, spans.stops], 1).numpy(), answer).max() > 0.7
+
+
+def test_the_first_span_is_where_most_chance_lies_and_no_moment_repeats():
+    starts, stops = np.array([0, 50, 51, 52, 90]), np.array([10, 60, 61, 62, 95])
+    spans, chances = pick_spans(np.log([0.3, 0.2, 0.2, 0.2, 0.1]), starts, stops, 5)
+    np.testing.assert_allclose(spans, [[51, 61], [0, 10], [90, 95]])
+    np.testing.assert_allclose(chances, [0.6, 0.3, 0.1])
+
+
+def test_moments_are_those_of_all_rows_however_they_were_batched():
+    torch.manual_seed(0)
+    rows, scale, novelty = torch.randn(40, 6) * torch.tensor([1, 2, 3, 0, 0, 0]) + 1, Standardiser(6), Novelty(6, 1e-3)
+    for part in rows.split([1, 7, 32]):
+        scale.observe(part)
+        novelty.observe(part)
+    torch.testing.assert_close(scale(rows)[:, :3].std(0, correction=0), torch.ones(3), atol=1e-3, rtol=0)
+    torch.testing.assert_close(novelty.covariance, (rows / rows.norm(dim=1, keepdim=True)).T.cov(correction=0))
+    outside = torch.tensor([[0.0, 0, 0, 1, -1, 0]])
+    assert novelty(5 * rows).max() < 0.1 and novelty(outside) > 1
+    novelty.observe(outside)
+    assert novelty(outside) < 0.2
