@@ -63,7 +63,7 @@ def test(
         dataset = choose_test_split(cfg, split)
         set_feature_widths(cfg, features := require_usable(cfg, ["test_dataloader"]))
     if metrics:
-        cfg.test_evaluator.metrics = list(metrics)
+        cfg.test_evaluator.more_metrics = list(metrics)
     if any_answer is not None:
         cfg.test_evaluator.any_answer = any_answer
     if out := out or cfg.test_evaluator.get("out_file"):

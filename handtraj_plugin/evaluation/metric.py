@@ -27,7 +27,7 @@ class NLQMetric(BaseMetric):
     """Scores data samples that hold a ``prediction`` and, unless ``ann_file`` gives the answers, a ``query``.
 
     With ``out_file``, the predictions are also written as a challenge file. After ``evaluate``, every rank has them
-    in ``predictions``, and the full table in ``scores`` (None for a split without answers). ``metrics`` are computed
+    in ``predictions``, and the full table in ``scores`` (None for a split without answers). ``more_metrics`` come
     beside the benchmark's own, and ``any_answer`` is as in ``evaluate``.
     """
 
@@ -40,13 +40,13 @@ class NLQMetric(BaseMetric):
         collect_device: str = "cpu",
         prefix: str | None = None,
         *,
-        metrics: Sequence[str] = (),
+        more_metrics: Sequence[str] = (),  # a config with the key ``metrics`` is an Evaluator's to mmengine
         any_answer: bool | None = None,
     ) -> None:
         super().__init__(collect_device=collect_device, prefix=prefix)
         if ann_file and out_file:
             refuse_overwrite(out_file, [ann_file])
-        self.out_file, self.metrics, self.any_answer = out_file, metric_names(metrics), any_answer
+        self.out_file, self.more_metrics, self.any_answer = out_file, metric_names(more_metrics), any_answer
         self.scores: dict[str, Any] | None = None
         self.predictions: list[Prediction] = []
         self._queries = read_annotations(ann_file) if ann_file else None
@@ -72,7 +72,7 @@ class NLQMetric(BaseMetric):
             write_predictions(self.out_file, self.predictions, challenge=challenge)
         if not any(query.is_labelled for query in queries):
             return {}
-        names = (*choose_scoring(queries).metrics, *self.metrics)
+        names = (*choose_scoring(queries).metrics, *self.more_metrics)
         self.scores = scores = evaluate(self.predictions, queries, metrics=names, any_answer=self.any_answer)
         metrics = {name: scores["overall"][name] for name in metrics_of(scores)}
         if (auroc := scores.get("absent", {}).get("AUROC")) is not None:

@@ -67,7 +67,7 @@ def all_answers(queries: Sequence[Query]) -> list[np.ndarray]:
     """For each query ``(K, 2)`` seconds: its own span first, then every other answer to its question in its clip."""
     keys = [query.question_key for query in queries]
     own = [[query.span_sec, *query.more_spans_sec] if query.span_sec else [] for query in queries]
-    shared = defaultdict(list)
+    shared: dict[object, list[tuple[float, float]]] = defaultdict(list)
     for query, key, spans in zip(queries, keys, own, strict=True):
         shared[key] += [] if query.flaw() else spans
     unique = (dict.fromkeys(map(tuple, spans + shared[key])) for key, spans in zip(keys, own, strict=True))

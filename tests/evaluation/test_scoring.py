@@ -32,7 +32,7 @@ def test_any_answer_counts_only_when_asked(repeated):
     assert (result["overall"]["n"], result["overall"]["R1@0.5"], result["overall"]["mIoU"]) == (4, 50, 50)
     assert "Any answer counts" in format_scores(result)
     assert compare([[]], [predictions], queries, any_answer=True)["overall"]["R1@0.3"]["won"] == 2
-    metric = NLQMetric(any_answer=True, metrics=["R2@0.9"])
+    metric = NLQMetric(any_answer=True, more_metrics=["R2@0.9"])
     logged = metric.compute_metrics(list(zip(queries, predictions, strict=True)))
     assert (logged["R1@0.3"], logged["R2@0.9"]) == (50, 50)
 

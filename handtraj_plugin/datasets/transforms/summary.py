@@ -52,7 +52,7 @@ class HandSummary(BaseTransform):
             return np.diff(values, prepend=values[..., :1]) * samples
 
         def by_step(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-            return _mean(*(x.reshape(len(x), 2, -1, samples) for x in (values, valid)), -1)
+            return _mean(values.reshape(len(values), 2, -1, samples), valid.reshape(1, 2, -1, samples), -1)
 
         moves = [2 * rate(centre[:2]) / size, 2 * rate(points[:2, 8]) / size, rate(gaps[:6]), 2 * rate(along)]
         moves.append(2 * rate(facing))

@@ -91,7 +91,8 @@ def pick_spans(logits: np.ndarray, starts: np.ndarray, stops: np.ndarray, count:
     spans, chances = np.stack([starts[left], stops[left]], 1).astype(np.float32), logits[left].astype(float)
     chances = np.exp(np.maximum(chances - chances[0], -500))
     chances /= chances.sum()
-    picked, masses = [], []
+    picked: list[np.ndarray] = []
+    masses = []
     while len(spans) and len(picked) < count:
         ious = span_iou(spans[:_COMPARED, None], spans[:_COMPARED])
         gains = ious + np.float32(0.5) * (ious > _SAME_MOMENT) + np.float32(0.5) * (ious > _SAME_SPAN)

@@ -183,8 +183,8 @@ class NLQLocalizer(BaseModel):
             self.fallback.require(inputs.get("embeddings"))
             queries, size = self.encode_queries(inputs), max(1, _LATE_STEPS_PER_PASS // encoded.mask.shape[1])
             for start in range(0, len(queries.vectors), size):
-                some = queries._make(None if x is None else x[start : start + size] for x in queries)
-                yield self._late_outputs(encoded, some, inputs["clip_index"][start : start + size])
+                some: list[Any] = [None if x is None else x[start : start + size] for x in queries]
+                yield self._late_outputs(encoded, EncodedQueries(*some), inputs["clip_index"][start : start + size])
         else:
             mask = encoded.clips.mask
             steps_per_pass = _CPU_STEPS_PER_PASS if mask.is_cpu else _DEVICE_STEPS_PER_PASS
