@@ -287,6 +287,8 @@ $("own").onchange = guarded(async () => {
   showStatus(await request("model", { own: $("own").checked }).finally(() => ($("choice").ariaBusy = null)));
 });
 
+window.onfocus = refresh; // timers run slowly in a tab that is out of sight
+
 document.onkeydown = (event) => {
   const isTyping = event.target.matches("select, input:not([type=range], [type=checkbox])");
   if (isTyping || event.metaKey || (event.ctrlKey !== event.altKey && /^\w$/.test(event.key))) return;

@@ -20,9 +20,10 @@ from handtraj_plugin.structures import HandTrack
 pytest_plugins = ["tests.browsers", "tests.media", "tests.served"]
 
 COLOUR_ON_SCREEN = """
-if (player.video.readyState < 2 || $("waiting").textContent) return null;
+const video = document.querySelector("video");
+if (video.readyState < 2 || document.querySelector("#waiting").textContent) return null;
 const canvas = document.createElement("canvas").getContext("2d");
-canvas.drawImage(player.video, 0, 0, 1, 1);
+canvas.drawImage(video, 0, 0, 1, 1);
 return "rgb"[canvas.getImageData(0, 0, 1, 1).data.slice(0, 3).findIndex((value) => value > 150)] ?? "k";
 """
 
@@ -62,13 +63,13 @@ def test_asking_watching_and_labelling_by_keyboard(browser, visit, new_session, 
     browser.until(lambda: browser.find("#skeleton .right").get_attribute("d"))
     assert "/video?" in browser.find("video").get_property("src")
 
-    browser.until(lambda: browser.run("return player.video.played.length"))
+    browser.until(lambda: browser.run("return document.querySelector('video').played.length"))
     browser.press("r")
     saved(("cam1/a.mp4", span := tuple(session.ask(question)["moments"][0]["span"])))
-    browser.run("$('end').select()")
+    browser.run("const end = document.querySelector('#end'); end.focus(); end.select()")
     browser.press("0:03,5", Keys.ENTER, Keys.ARROW_UP)
     saved(("cam1/a.mp4", (span[0], 3.7)))
-    browser.until(lambda: browser.run("return player.time") == pytest.approx(3.7))
+    browser.until(lambda: browser.text("#time") == "0:03.7 of 0:05.0")
     browser.until(lambda: browser.run(COLOUR_ON_SCREEN) == "r")
     browser.press(Keys.TAB, "jj[")
     saved(("cam1/a.mp4", (1.7, 3.7)))
@@ -94,12 +95,12 @@ def test_on_a_phone_it_plays_what_browsers_cannot(browser, visit, new_session, o
     browser.press("blue", Keys.ENTER)
     browser.until(lambda: browser.run(COLOUR_ON_SCREEN))
     assert browser.texts(".moment .about")[0] == odd_name and not browser.texts("img[src=x]")
-    browser.run("player.video.defaultPlaybackRate = player.video.playbackRate = 4")
+    browser.run("Object.assign(document.querySelector('video'), {defaultPlaybackRate: 4, playbackRate: 4})")
     browser.find(".moment").click()
-    browser.until(lambda: browser.run("return player.time > 4.5 && !player.playing"))  # through several pieces
+    browser.until(lambda: browser.texts("#play, #time") == ["Play", "0:05.0 of 0:05.0"])  # through several pieces
     browser.until(lambda: browser.run(COLOUR_ON_SCREEN) == "b")
     assert browser.find("video").get_property("src").startswith("blob:") and not browser.overflows()
-    browser.run("player.seek(1.8)")
+    browser.press("jjjj")
     browser.until(lambda: browser.run(COLOUR_ON_SCREEN) == "k")
 
     browser.find("#question").clear()
@@ -127,7 +128,7 @@ def test_empty_busy_and_error_states(browser, visit, new_session, monkeypatch):
     server = visit(session := new_session(wait=False))
     assert "No videos" in browser.text("#empty") and not browser.find("#ask").is_enabled()
     browser.find("#rescan").click()
-    browser.run("refresh()")
+    browser.run("dispatchEvent(new Event('focus'))")
     browser.until(lambda: browser.text("#stage") == "Indexing 25% cam1/a.mp4")
     gate.set()
     session.indexing.wait()
@@ -142,11 +143,11 @@ def test_empty_busy_and_error_states(browser, visit, new_session, monkeypatch):
     gate.set()
     session.training.wait()
     session.workspace.remember(result={"trained": 50, "untrained": 75, "answers": 4, "videos": 2, "accepted": False})
-    browser.run("refresh()")
+    browser.run("dispatchEvent(new Event('focus'))")
     browser.until(lambda: "log.txt" in browser.text("#result"))
     session.training.error = None
-    browser.run("refresh()")
+    browser.run("dispatchEvent(new Event('focus'))")
     browser.until(lambda: "found 50%, the untrained one 75% (R1@0.3). It is worse" in browser.text("#result"))
     server.shutdown()
-    browser.run("refresh()")
+    browser.run("dispatchEvent(new Event('focus'))")
     browser.until(lambda: "does not answer" in browser.text("#trouble"))
