@@ -17,7 +17,7 @@ from ..fileio.hands import write_hands
 if TYPE_CHECKING:
     from ..inference.library import Library
 
-MODEL = "model.pth"
+MODEL, SCRATCH = "model.pth", "scratch"  # in a run's folder
 MIN_ANSWERS = 4
 _MAX_FOLDS = 3
 _METRIC = "R1@0.3"
@@ -77,13 +77,13 @@ def learn(
     from .training import train
 
     options: dict[str, Any] = {"device": device, "cfg_options": cfg_options}
-    folds, work_dir = min(videos, _MAX_FOLDS), Path(data_root, "study")
+    folds, work_dir = min(videos, _MAX_FOLDS), Path(SCRATCH, "study")
     table = study([config], data_root, seeds=1, folds=folds, work_dir=work_dir, workers=1, any_answer=True, **options)
     scores = {row["name"]: row[_METRIC] for row in table["rows"]}
     untrained = scores.pop("untrained")
     (trained,) = scores.values()
     if accepted := trained >= untrained - 1e-9:
-        shutil.move(train(config, data_root, work_dir=Path(data_root, "all"), **options), MODEL)
+        shutil.move(train(config, data_root, work_dir=Path(SCRATCH, "all"), **options), MODEL)
     return {"trained": trained, "untrained": untrained, "answers": table["n"], "videos": videos, "accepted": accepted}
 
 

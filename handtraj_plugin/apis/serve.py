@@ -189,7 +189,10 @@ class Session:
                 self._process.terminate()
             self._process.wait()
         finally:
-            shutil.rmtree(run / "data", ignore_errors=True)
+            shutil.rmtree(run / learn.SCRATCH, ignore_errors=True)
+            for earlier in runs.glob("*/data"):  # the latest stays, for training from the command line
+                if earlier.parent != run:
+                    shutil.rmtree(earlier, ignore_errors=True)
         if self._closed:
             return
         self.workspace.remember(result=(result := learn.result_of(run)))

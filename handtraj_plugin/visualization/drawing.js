@@ -18,6 +18,7 @@ function clock(seconds, decimals = 1) {
 
 const range = ([start, end]) => `${clock(start)}–${clock(end)}`;
 const percent = (fraction) => `${100 * Math.min(1, Math.max(0, fraction))}%`;
+const scored = (score) => score.toFixed(3).replace("-0.000", "0.000");
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const badge = (colour, words) => element("span", `verdict ${colour}`, words);
 
@@ -37,7 +38,7 @@ class Timeline {
 
   /** The model's score through a clip of `duration` seconds. */
   scoreLane({ peak, values }, duration, ...children) {
-    return this.lane(`Score\nbest ${peak.toFixed(3)}`, "model tall", ...children, this.area(values, duration));
+    return this.lane(`Score\nbest ${scored(peak)}`, "model tall", ...children, this.area(values, duration));
   }
 
   handsLane({ share, values }, duration) {

@@ -135,7 +135,7 @@ function momentItem(moment, rank) {
   const words = [
     element("b", ""),
     element("span", "about", video),
-    element("span", "about", `Score ${score.toFixed(3)}`),
+    element("span", "about", `Score ${scored(score)}`),
   ];
   const item = button(
     "moment panel",

@@ -52,7 +52,7 @@ function gauge(value) {
 
 function facts({ answer, other_answers, baseline, spans = [], scores, gates = {} }) {
   const fact = (colour, label, ...parts) => element("span", colour, element("b", "", label), " ", ...parts);
-  const score = (rank) => (scores ? ` (${scores[rank].toFixed(3)})` : "");
+  const score = (rank) => (scores ? ` (${scored(scores[rank])})` : "");
   const ranked = spans.map((span, rank) => fact("model", `${rank + 1}.`, range(span), score(rank)));
   const gauges = Object.entries(gates).map(([stream, blocks]) => fact("", `Gate: ${stream}`, ...blocks.map(gauge)));
   const truth = answer && fact("answer", "Answer", range(answer));

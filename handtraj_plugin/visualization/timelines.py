@@ -11,6 +11,7 @@ from ..structures.resampling import resample
 
 _HAND_BINS = 400
 _SAMPLES_PER_BIN = 8
+_REACH_SEC = 0.15  # the frames of a slow video are examined at uneven times, which is no gap
 
 
 def _packed(fractions: np.ndarray) -> str:
@@ -21,7 +22,7 @@ def hands_lane(track: HandTrack, duration_sec: float) -> dict[str, Any]:
     """The share of the time with a hand in view: over the clip, and in each of its even stretches."""
     count = _HAND_BINS * _SAMPLES_PER_BIN
     seen = np.asarray(track.detected.any((1, 2)))
-    _, mask = resample(track.times, seen, seen, (np.arange(count) + 0.5) / count * duration_sec, reach_sec=0)
+    _, mask = resample(track.times, seen, seen, (np.arange(count) + 0.5) / count * duration_sec, reach_sec=_REACH_SEC)
     return {"share": round(float(mask.mean()), 3), "values": _packed(mask.reshape(_HAND_BINS, -1).mean(1))}
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import signal
 import socket
 import subprocess
@@ -191,6 +192,20 @@ def labelled(mark, odd_name):
         assert mark(question, video, span).status_code == 200
 
 
+def test_the_labels_fit_a_data_root_extracted_from_the_folder(
+    handtraj, new_session, served_files, odd_name, colours, tmp_path
+):
+    videos, root = tmp_path / "videos", tmp_path / "root"
+    shutil.copytree(served_files / "videos", videos, ignore=shutil.ignore_patterns("cam2", "broken.mp4"))
+    (session := new_session(videos, wait=False)).library.index()
+    session.relabel("-red", add=[{"video": ONE, "span": [1, 4]}, {"video": odd_name, "span": None}])
+    root.mkdir()
+    shutil.copy(session.workspace.labels_path, root)
+    for command in (["extract", "video", videos, *colours], ["extract", "text", *colours], ["check", "small/match"]):
+        status, out, err = handtraj(*command, "--data-root", root)
+        assert status == 0, out + err
+
+
 def test_a_model_that_is_no_worse_is_used_and_survives_a_restart(client, session, labelled, new_session):
     untrained = session.ask("red")["moments"][0]
     assert client.post("/train", json={}).json["training"]["seconds"] is not None
@@ -216,7 +231,7 @@ def test_a_model_that_is_no_worse_is_used_and_survives_a_restart(client, session
     assert "cannot be used" in status["training"]["error"] and status["model"]["name"] == "the untrained model"
 
 
-def test_a_worse_model_is_not_used(session, labelled, monkeypatch):
+def test_a_worse_model_is_not_used(handtraj, session, labelled, monkeypatch):
     from handtraj_plugin.apis import study
 
     def start(run, root, **options):
@@ -238,3 +253,5 @@ def test_a_worse_model_is_not_used(session, labelled, monkeypatch):
         "accepted": False,
     }
     assert session.library.checkpoint is None and not status["model"]["has_own"]
+    (root,) = session.workspace.path.glob("runs/*/data")
+    assert handtraj("check", "small/handtraj_match", "--data-root", root)[0] == 0
