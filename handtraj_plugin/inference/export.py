@@ -77,6 +77,7 @@ class _Exportable(TorchFunctionMode):
 
     spellings: Mapping[Any, Callable[..., Tensor]] = {
         Tensor.mT.__get__: lambda x: x.transpose(-2, -1),  # type: ignore[attr-defined]
+        Tensor.cos: lambda x: (x + torch.pi / 2).sin(),  # ONNX Runtime 1.23 has no cosine in float64
         Tensor.cumsum: lambda x, dim: torch.cumsum(x.long() if x.dtype == torch.bool else x, dim),
         Tensor.unflatten: _unflatten,
     }
