@@ -8,7 +8,9 @@ model = dict(
     neck=dict(gate="step", num_blocks=1),
     head=dict(rank_weight=1.0),
 )
+optim_wrapper = dict(optimizer=dict(lr=2e-3))
 train_dataloader = dict(
+    batch_size=8,
     dataset=dict(
         pipeline=[
             dict(type="RandomTimeWarp", stretch=1.25),
@@ -17,6 +19,6 @@ train_dataloader = dict(
             dict(type="DropHands"),
             kinematics,
         ]
-    )
+    ),
 )
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[landmarks, kinematics]))

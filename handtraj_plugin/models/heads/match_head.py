@@ -37,16 +37,27 @@ class MatchHead(nn.Module):
         self.bias = nn.Parameter(torch.tensor(-2.0))
 
     def forward(
-        self, steps: Tensor, mask: Tensor, queries: Tensor, clip_index: Tensor, cosines: Tensor | None
+        self,
+        steps: Tensor,
+        mask: Tensor,
+        queries: Tensor,
+        clip_index: Tensor,
+        cosines: Tensor | None,
+        lean: Tensor | None = None,
     ) -> Curves:
-        """``steps (N, T, C)`` and ``queries (B, C)`` are unit vectors; ``cosines (B, T)`` is the untrained score."""
+        """``steps (N, T, C)`` and ``queries (B, C)`` are unit vectors; ``cosines (B, T)`` is the untrained score.
+
+        ``lean (B,)`` gives that score further weight in the choice of a span.
+        """
         mask, wide = mask[clip_index], queries * queries.shape[1] ** 0.5
         probes = torch.cat([_SCALE * queries[:, None], self.roles(wide).unflatten(1, (4, -1))], 1)
         fits, weights = products(probes, steps, clip_index), self._weights(wide)
         if cosines is not None:
-            fits = fits + weights[:, :5, None] * _standardised(cosines, mask)[:, None]
+            cosines = _standardised(cosines, mask)[:, None]
+            fits = fits + weights[:, :5, None] * cosines
         match = fits[:, :1] - masked_mean(fits[:, 0, :, None], mask)[..., None]
-        means = torch.cat([torch.zeros_like(match), fits[:, 1:3]], 1) + self.contrast[:, None] * match
+        leaning = torch.zeros_like(match) if cosines is None or lean is None else lean[:, None, None] * cosines
+        means = torch.cat([leaning, fits[:, 1:3]], 1) + self.contrast[:, None] * match
         return Curves(torch.cat([means, fits[:, 3:]], 1) * mask[:, None], weights[:, 5:], fits[:, 0] + self.bias, mask)
 
     def step_logits(self, steps: Tensor, mask: Tensor, queries: Tensor, cosines: Tensor | None) -> Tensor:

@@ -14,6 +14,7 @@ from ..layers import Novelty
 
 _FRAMES_JUDGED = 32  # of a clip
 _WORDING_RIDGE, _SCENE_RIDGE = 1e-3, 1e-2
+_KNOWN_WORDING, _LEAN = 0.3, 6.0  # the novelty past which the untrained score gains weight, and how fast
 NO_EMBEDDINGS = (
     "the model was trained with each question's embedding, which these text features lack;"
     " run `handtraj extract text` with the encoder that made the video features"
@@ -43,10 +44,11 @@ class EncodedQueries(NamedTuple):
 class UntrainedFallback(nn.Module):
     """Keeps training from doing harm: wording or a scene unlike any in training gets the untrained answer.
 
-    ``max_wording`` and ``max_scene`` bound their ``Novelty``. A model that was never trained knows nothing.
+    ``max_wording`` and ``max_scene`` bound their ``Novelty``. Wording that is partly new, such as a known action on a
+    new object, leans on the untrained score by degrees. A model that was never trained knows nothing.
     """
 
-    def __init__(self, *, video_dim: int, max_wording: float = 0.5, max_scene: float = 1.2) -> None:
+    def __init__(self, *, video_dim: int, max_wording: float = 0.9, max_scene: float = 1.2) -> None:
         super().__init__()
         self.max_wording, self.max_scene = max_wording, max_scene
         self.wording, self.scenes = Novelty(video_dim, _WORDING_RIDGE), Novelty(video_dim, _SCENE_RIDGE)
@@ -65,6 +67,10 @@ class UntrainedFallback(nn.Module):
             return torch.zeros_like(clip_index, dtype=torch.bool)
         is_new = (queries.novelty > self.max_wording) | (clips.novelty[clip_index] > self.max_scene)
         return is_new & (clips.inverse_norms.sum(1) > 0)[clip_index]  # blank video has no untrained answer
+
+    def lean(self, queries: EncodedQueries) -> Tensor | None:
+        """``(B,)``: the further weight of the untrained score, in logits for each of its deviations."""
+        return None if queries.novelty is None else _LEAN * (queries.novelty - _KNOWN_WORDING).clamp(0, 1)
 
     def require(self, embeddings: Tensor | None) -> None:
         """Refuse to answer without embeddings if training had them."""

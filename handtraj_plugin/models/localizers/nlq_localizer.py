@@ -169,7 +169,9 @@ class NLQLocalizer(BaseModel):
     def _curves(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> tuple[Any, Tensor | None]:
         with full_precision(index):
             cosines = late_fusion.cosines(clips, queries, index)
-            return self.head(clips.steps, clips.mask, queries.vectors, index, cosines), cosines
+            return self.head(
+                clips.steps, clips.mask, queries.vectors, index, cosines, self.fallback.lean(queries)
+            ), cosines
 
     def _late_outputs(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> Outputs:
         curves, cosines = self._curves(clips, queries, index)
