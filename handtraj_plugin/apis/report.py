@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..extractors.outputs import source_video
-from ..fileio.annotations import VIDEO_SUFFIXES, read_annotations
+from ..extractors.outputs import clip_video
+from ..extractors.sources import clip_name, videos_below
+from ..fileio.annotations import read_annotations
 from ..fileio.data_root import DataRoot
 from ..fileio.features import FeatureStore
 from ..fileio.hands import read_hands
@@ -49,7 +50,7 @@ def report_file(
         paths = {query.clip_uid: root.hands_path(query.clip_uid) for query in queries}
         hand_files = {clip_uid: path for clip_uid, path in paths.items() if path.is_file()}
         if videos is None:
-            sources = {clip_uid: source for clip_uid, path in hand_files.items() if (source := source_video(path))}
+            sources = {clip_uid: source for clip_uid in paths if (source := clip_video(root, clip_uid))}
             video_files = _videos_in(root.folder("clips"), queries) | sources
     if videos is not None and not (video_files := _videos_in(Path(videos), queries)):
         raise InputError(f"{videos}: has no video named after one of the clips, such as {queries[0].clip_uid}.mp4")
@@ -85,14 +86,14 @@ def _with_durations(queries: list[Query], features: FeatureStore) -> list[Query]
     unknown = {query.clip_uid for query in queries if query.duration_sec is None}
     if not unknown or (step_sec := features.meta.step_sec) is None:
         return queries
-    durations = {clip_uid: len(features.read(clip_uid)) * step_sec for clip_uid in unknown & features.keys()}
+    durations = {clip_uid: len(features.read(clip_uid)) * step_sec for clip_uid in unknown if clip_uid in features}
     return [replace(query, duration_sec=query.duration_sec or durations.get(query.clip_uid)) for query in queries]
 
 
 def _videos_in(folder: Path, queries: Sequence[Query]) -> dict[str, Path]:
     wanted = {query.clip_uid for query in queries}
     found: dict[str, Path] = {}
-    for path in sorted(folder.rglob("*")):
-        if path.stem in wanted and path.suffix.lower() in VIDEO_SUFFIXES and found.setdefault(path.stem, path) != path:
-            raise InputError(f"{path} and {found[path.stem]} are both the clip '{path.stem}'; keep one of them")
+    for path in videos_below(folder) if folder.is_dir() else ():
+        if (name := clip_name(path)) in wanted and found.setdefault(name, path).resolve() != path.resolve():
+            raise InputError(f"{path} and {found[name]} are both the clip '{name}'; keep one of them")
     return found

@@ -25,7 +25,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    parser = build_parser()
+    args, rest = parser.parse_known_args(argv)
+    if rest and "questions" in args and not any(word.startswith("-") for word in rest):
+        args.questions += rest  # in `ask a.mp4 b.mp4 --json QUESTION`, argparse ends the list at the option
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     logger = logging.getLogger("handtraj_plugin")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)

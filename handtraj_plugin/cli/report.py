@@ -14,7 +14,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--videos",
         metavar="DIR",
-        help="videos named by clip (default: those the hands came from, or the root's clips/)",
+        help="videos named by clip (default: those that were extracted, or the root's clips/)",
     )
     parser.add_argument("--baseline", metavar="FILE", help="another model's predictions, to compare with")
     parser.add_argument("--title", help="the page's heading")

@@ -27,6 +27,13 @@ def build_pipeline(transforms: Sequence[Any]) -> Compose:
     return Compose([build(TRANSFORMS, transform) for transform in transforms])
 
 
+def refuse_unknown_parts(root: DataRoot, readers: Sequence[object]) -> None:
+    """Only a dataset or transform of the user's own can read a part that we do not know."""
+    is_ours = all(type(one).__module__.startswith(str(__package__)) for one in readers)
+    if is_ours and (unknown := set(root.data_prefix) - set(PARTS)):
+        raise InputError(NLQDataset.unknown_part(min(unknown)))
+
+
 def clip_results(
     queries: Sequence[Query],
     video: np.ndarray,
@@ -94,9 +101,7 @@ class NLQDataset(Dataset):
         self.root = DataRoot(data_root, data_prefix, unpack=unpack)
         self.folders = {part: self.root.folder(part) for part in (*PARTS, *(data_prefix or ()))}
         self.pipeline = build_pipeline(pipeline)
-        is_ours = all(type(one).__module__.startswith(str(__package__)) for one in (self, *self.pipeline.transforms))
-        if is_ours and (unknown := set(self.folders) - set(PARTS)):
-            raise InputError(self.unknown_part(min(unknown)))
+        refuse_unknown_parts(self.root, [self, *self.pipeline.transforms])
         self.video, self.text, self.joined = self.root.video, self.root.text, self.root.joined_video(step_sec)
         self.step_sec, self.skip_flawed, self.allow_misfit = self.joined.step_sec, skip_flawed, allow_misfit
         self.ann_file = self.root.annotations(split, ann_file)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import torch
 from mmengine.config import Config
 from mmengine.runner import Runner
+from mmengine.utils import import_modules_from_strings
 
 from .. import config_path
 from ..errors import InputError
@@ -36,9 +37,13 @@ def load_config(
     ``cfg_options`` has dotted keys. What stands under the key ``dataset`` goes to the datasets of all three splits.
     ``amp`` asks for the 16-bit type that is fast on ``device``, if there is one.
     """
+    if not isinstance(config, Config) and str(config).endswith((".pth", ".pth.tar", ".onnx")):
+        raise InputError(f"{config}: is a model, where a config is due: a .py file, or a name such as small/match")
     try:
         if isinstance(config, Config):
             cfg = copy.deepcopy(config)
+            if imports := cfg.get("custom_imports"):  # it may have been read by another process, as in a study
+                import_modules_from_strings(**imports)
         else:
             cfg = Config.fromfile(
                 config if Path(config).is_file() else config_path(str(config)), format_python_code=False

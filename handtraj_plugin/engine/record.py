@@ -3,6 +3,7 @@
 import inspect
 import json
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -38,9 +39,22 @@ def record_of(cfg: Config) -> dict[str, Any]:
             training=lasting((cfg.get("train_dataloader") or {}).get("dataset"), "data_prefix", *_OF_THE_DATA),
         )
         record = json.loads(json.dumps(record, default=_plain))
+        for key in {"ann_file", "data_prefix"} & record["dataset"].keys():
+            record["dataset"][key] = _from_root(record["dataset"][key], loader["dataset"].get("data_root"))
         return record if is_record(record) else {}
     except (KeyError, TypeError):
         return {}
+
+
+def _from_root(value: Any, root: str | Path | None) -> Any:
+    """Paths into the data root as relative ones, which alone are followed when the checkpoint is used."""
+    if isinstance(value, dict):
+        return {key: _from_root(item, root) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_from_root(item, root) for item in value]
+    if root and isinstance(value, str) and Path(value).is_relative_to(top := os.path.abspath(root)):
+        return Path(value).relative_to(top).as_posix()
+    return value
 
 
 def _plain(value: Any) -> Any:

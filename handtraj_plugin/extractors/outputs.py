@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..fileio.arrays import Npz, reading
+from ..fileio.data_root import DataRoot, stream_file
 from ..fileio.features import FeatureMeta, FeatureStore
 from ..fileio.origin import READER_VERSION, Origin
 from ..fileio.video import open_video
@@ -85,7 +86,13 @@ def _describe(kind: str | None, step_sec: float | None) -> str:
 
 
 def source_video(path: Path) -> Path | None:
-    """The video that a hands file was made from, if it says so and the video is still there."""
+    """The video that a file was extracted from, if it says so and the video is still there."""
     with reading(path), Npz(path) as archive:
         source = Path(str(archive.array("source"))) if "source" in archive.names else None
     return source if source and source.is_file() else None
+
+
+def clip_video(root: DataRoot, clip_uid: str) -> Path | None:
+    """The ``source_video`` of a clip's hands, or else of its features."""
+    files = root.hands_path(clip_uid), stream_file(root.folder("video"), f"{clip_uid}.npz")
+    return next(filter(None, (source_video(file) for file in files if file.is_file())), None)

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..fileio.annotations import VIDEO_SUFFIXES
 from ..fileio.origin import fingerprint
 
-__all__ = ["clip_name", "find_videos", "fingerprint", "list_videos"]
+__all__ = ["clip_name", "find_videos", "fingerprint", "list_videos", "videos_below"]
 logger = logging.getLogger(__name__)
 
 
@@ -40,7 +40,7 @@ def find_videos(paths: Iterable[str | Path]) -> list[Path]:
 
 def _videos_of(paths: Iterable[str | Path]) -> Iterator[Path]:
     for path in map(_existing, [paths] if isinstance(paths, str | Path) else paths):
-        videos = list(_videos_in(path)) if path.is_dir() else [path]
+        videos = list(videos_below(path)) if path.is_dir() else [path]
         if not videos:
             raise InputError(f"{path}: holds no video ({', '.join(sorted(VIDEO_SUFFIXES))})")
         yield from videos
@@ -65,7 +65,7 @@ def _existing(path: str | Path) -> Path:
     return found
 
 
-def _videos_in(top: Path) -> Iterator[Path]:
+def videos_below(top: Path) -> Iterator[Path]:
     """Linked folders come last, so that one inside ``top`` goes by its own name. None that leads up is followed."""
     seen, waiting = set(top.resolve().parents), deque([top])
     while waiting:

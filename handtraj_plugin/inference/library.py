@@ -37,7 +37,7 @@ class Library:
         self._paths = [paths] if isinstance(paths, str | Path) else list(paths)
         self.videos: dict[str, Path] = self._list()
         self.failed: dict[str, str] = {}  # by name, why a file cannot be used
-        self._search = Search(frozen)
+        self._search, self._first_model = Search(frozen), frozen.model
         self._clips: dict[str, Searchable] = {}
         self._versions: dict[str, object] = {}  # of each file, when it was read
         self._hands: dict[str, HandTrack | None] = {}  # only where no cache on the disk has them
@@ -124,8 +124,10 @@ class Library:
         from .trained_model import TrainedModel
 
         with self._working:
-            old = self._frozen
-            frozen = old.for_model(None if checkpoint is None else TrainedModel(None, checkpoint, device=old.device))
+            old, model = self._frozen, self._first_model  # which has its config and options, as the file may not
+            if checkpoint is None or model is None or Path(checkpoint) != Path(model.checkpoint):
+                model = None if checkpoint is None else TrainedModel(None, checkpoint, device=old.device)
+            frozen = old.for_model(model)
             same_features = (frozen.step_sec, frozen.cache.method) == (old.step_sec, old.cache.method)
             search, clips = Search(frozen), {}
             for name, searchable in self._clips.items():

@@ -1,6 +1,7 @@
 """Answers as files: clips that any player opens, or a report."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -55,4 +56,5 @@ def write_answers(out: str | Path, answers: Sequence[Answer], clips: Mapping[str
 
 def _words(text: str) -> str:
     """Letters and digits of any language, short enough for every file system."""
-    return "-".join(re.findall(r"[^\W_]+", text)).encode()[:80].decode(errors="ignore")
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text))
+    return "-".join(words).encode()[:80].decode(errors="ignore")

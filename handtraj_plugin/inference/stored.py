@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from ..datasets.nlq_dataset import refuse_unknown_parts
 from ..datasets.stored_clip import read_clip
 from ..errors import InputError
 from ..extractors.encoded_clip import EncodedClip
-from ..extractors.outputs import source_video
+from ..extractors.outputs import clip_video
 from ..fileio.data_root import DataRoot
 from .frozen import FrozenModels
 
@@ -17,6 +18,8 @@ def root_clip(
 ) -> tuple[EncodedClip, dict[str, Any]]:
     """The clip, if it fits the model, and its streams for ``TrainedModel.encode``. ``dataset`` is the config's."""
     model, step_sec = frozen.model, dataset.get("step_sec", frozen.step_sec)
+    if dataset.get("type", "NLQDataset").endswith("NLQDataset"):
+        refuse_unknown_parts(root, model.pipeline.transforms if model else ())
     if model and not math.isclose(step_sec, frozen.step_sec, rel_tol=0.01):
         step_sec = frozen.step_sec  # it was trained on features that stated their own
     stored = read_clip(root, name, step_sec=step_sec, with_hands=with_hands, ann_file=dataset.get("ann_file"))
@@ -30,7 +33,5 @@ def root_clip(
             f" meta.json gives the kind {meta.kind!r} and the step {root.video.meta.step_sec}."
             " Pass the --encoder that made them, or a --checkpoint"
         )
-    files = (root.hands_path(name), root.folder("video") / f"{name}.npz")
-    video = next(filter(None, (source_video(file) for file in files if file.is_file())), None)
-    clip = EncodedClip(name, stored.features, meta, stored.hands, video, stored.query.duration_sec)
+    clip = EncodedClip(name, stored.features, meta, stored.hands, clip_video(root, name), stored.query.duration_sec)
     return clip, dict(streams=root.stream_inputs(name), query=stored.query)

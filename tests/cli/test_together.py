@@ -1,0 +1,166 @@
+"""Commands on one another's output: one's own videos, their data root, and a model trained on it."""
+
+import json
+import os
+import pickle
+import re
+import shutil
+import sys
+import unicodedata
+
+import numpy as np
+import pytest
+import torch
+
+from handtraj_plugin import InputError, NLQInferencer, apis
+from handtraj_plugin.apis.extract import extract_text
+from handtraj_plugin.apis.serve import Session
+from handtraj_plugin.apis.untrained import test_untrained as untrained
+from handtraj_plugin.datasets import nlq_dataset
+from handtraj_plugin.extractors.cache import VideoCache
+from handtraj_plugin.extractors.encoders import FrozenEncoder
+from handtraj_plugin.fileio.data_root import DataRoot
+from handtraj_plugin.fileio.features import FeatureMeta
+
+pytest_plugins = ["tests.media"]
+CAFE = unicodedata.normalize("NFD", "café")
+LABELS = "video,query,start,end\ncafé,red,0,2\ncafé,green,2,4\nhall,red,0,2\nhall,red,4,6\n"
+
+
+class Colours(FrozenEncoder):
+    """Its default method is not the one that the root's features have."""
+
+    methods = ("fastest", "fast", "exact")
+
+    def encode_frames(self, frames):
+        return np.stack([frame.mean((0, 1), dtype=np.float32) / 255 for frame in frames])
+
+    def encode_tokens(self, texts):
+        return [np.float32([[colour in text for colour in ("red", "green", "blue")]]) for text in texts]
+
+    def embed_texts(self, texts):
+        return np.concatenate(self.encode_tokens(texts))
+
+
+@pytest.fixture(scope="module")
+def day(tmp_path_factory, colour_video):
+    """One of its videos has a decomposed name, and lies in a linked folder."""
+    top = tmp_path_factory.mktemp("own")
+    colour_video(top / "day/hall.mp4", "rbr")
+    (top / "day/linked").symlink_to(colour_video(top / f"elsewhere/{CAFE}.mp4", "rgb").parent)
+    return top / "day"
+
+
+@pytest.fixture(scope="module")
+def root(day):
+    """A data root without hands, and a ``run`` on it whose text features were named by their whole path."""
+    root, encoder = DataRoot(day.with_name("root")), Colours("colours")
+    for video in (day / "hall.mp4", day / f"linked/{CAFE}.mp4"):
+        root.video.write(video.stem, VideoCache(None, encoder, 0.5).encode(video, None).features, source=str(video))
+    root.video.write_meta(FeatureMeta("colours", 0.5, {"method": "fast"}))
+    (root.path / "labels.csv").write_text(LABELS, "utf-8")
+    extract_text(root, encoder)
+    shutil.copytree(root.path / "text", root.path / "words")
+    options = {"train_cfg.max_epochs": 1, "dataset.data_prefix.text": str(root.path / "words")}
+    apis.train("small/match", root.path, work_dir=root.path / "run", progress=False, cfg_options=options)
+    return root.path
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_a_report_finds_the_videos_that_extract_does(handtraj, day, root, tmp_path, given):
+    untrained(root, out=tmp_path / "p.json")
+    options = ["--data-root", root, "--out", tmp_path / "r.html", *["--videos", day] * given]
+    assert handtraj("report", tmp_path / "p.json", *options)[0] == 0
+    data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', (tmp_path / "r.html").read_text("utf-8"))[1])
+    assert [len(card.get("frames", ())) for card in data["questions"]] == [4] * 4
+    assert [clip["duration"] for clip in data["clips"]] == [6, 6]
+
+
+def test_an_option_may_stand_between_files_and_questions(handtraj, day, colours, tmp_path):
+    videos = day / "hall.mp4", day / f"linked/{CAFE}.mp4"
+    [answer] = json.loads(handtraj("ask", *videos, "--json", "green", "--cut", tmp_path / "cut", *colours)[1])
+    assert answer["query"] == "green" and "_café_" in answer["clips"][0]
+    for words in (["ask", *videos, "--jsn", "green"], ["doctor", "green"]):
+        with pytest.raises(SystemExit, match="2"):
+            handtraj(*words)
+
+
+def test_a_moved_root_keeps_a_folder_that_was_named_by_its_whole_path(root, tmp_path):
+    moved = shutil.copytree(root, tmp_path / "moved", ignore=shutil.ignore_patterns("text"))
+    assert apis.test(moved / "run/last.pth", data_root=moved)["overall"]["n"] == 4
+
+
+def test_test_takes_metrics_and_any_answer(handtraj, root):
+    command = ["test", root / "run/last.pth", "--data-root", root, "--json"]
+    scores = json.loads(handtraj(*command, "--metrics", "R3@0.1", "--any-answer")[1])
+    assert scores["any_answer"] and scores["overall"]["R3@0.1"] > 0 and "R1@0.5" in scores["overall"]
+
+
+def test_a_checkpoint_in_a_configs_place_is_named(root):
+    with pytest.raises(InputError, match="is a model, where a config is due"):
+        apis.load_config(root / "run/last.pth")
+
+
+@pytest.mark.parametrize("checkpoint", [None, "run/last.pth"])
+def test_ask_refuses_an_unknown_part(root, checkpoint):
+    options = dict(encoder=Colours("colours"), cfg_options={"dataset.data_prefix.video2": "video"})
+    with pytest.raises(InputError, match=r"data_prefix\.video2"):
+        NLQInferencer(checkpoint=checkpoint and root / checkpoint, **options)("hall", "red", data_root=root)
+
+
+def test_ask_follows_the_checkpoints_method_and_testing_on_another_warns(day, root, tmp_path, caplog):
+    library = NLQInferencer(checkpoint=root / "run/last.pth", encoder=Colours("colours")).library(day)
+    library.index()
+    assert library.clip("hall.mp4", hands=False).meta.extra["method"] == "fast"
+    DataRoot(shutil.copytree(root, tmp_path / "root")).video.write_meta(FeatureMeta("colours", 0.5))
+    apis.test(root / "run/last.pth", data_root=tmp_path / "root")
+    assert "was trained on fast video features, and these are exact" in caplog.text
+
+
+def test_a_video_with_a_new_date_is_encoded_again(day, tmp_path):
+    cache, video = VideoCache(tmp_path, Colours("colours"), 0.5), tmp_path / "a.mp4"
+    shutil.copy(day / "hall.mp4", video)
+    cache.encode(video, None)
+    assert cache.has(video)
+    os.utime(video, (1, 1))
+    assert not cache.has(video)
+
+
+def test_the_server_keeps_a_given_checkpoint_and_can_return_to_it(day, root, tmp_path):
+    """Even one that needs its config."""
+    stored = torch.load(root / "run/last.pth", weights_only=True)
+    del stored["meta"]["record"]
+    torch.save(stored, given := tmp_path / "given.pth")
+    library = NLQInferencer("small/match", given, encoder=Colours("colours")).library(day)
+    session = Session(library, day, work_dir=tmp_path)
+    session.workspace.remember(model=str(root / "run/last.pth"), is_own=True)
+    session.index = library.index  # at once, and without hands
+    session.start()
+    assert library.checkpoint == given
+    for own, expected in (True, root / "run/last.pth"), (False, given):
+        session.choose_model(own=own)
+        assert library.checkpoint == expected and session.ask("red")["moments"]
+
+
+def test_a_config_sent_to_a_worker_brings_its_imports(tmp_path, monkeypatch):
+    (tmp_path / "own_parts.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    cfg = apis.load_config("small/match")
+    cfg.custom_imports = dict(imports=["own_parts"])
+    apis.load_config(pickle.loads(pickle.dumps(cfg)))
+    assert sys.modules.pop("own_parts", None)
+
+
+def test_a_fault_that_only_a_loaders_worker_meets_is_one_line(root, monkeypatch):
+    """The quick checks, which come first, read only part of a large root."""
+    inputs, main = nlq_dataset.NLQDataset.inputs, os.getpid()
+
+    def failing(self, indices):
+        if os.getpid() != main:
+            raise InputError("late.npz: is damaged")
+        return inputs(self, indices)
+
+    monkeypatch.setattr(nlq_dataset.NLQDataset, "inputs", failing)
+    options = {"test_dataloader.num_workers": 1, "test_dataloader.multiprocessing_context": "fork"}
+    with pytest.raises(InputError, match=r"^late\.npz: is damaged$"):
+        apis.test(root / "run/last.pth", data_root=root, cfg_options=options)
