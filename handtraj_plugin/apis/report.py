@@ -1,16 +1,16 @@
 """``handtraj report``: finding what a page about a prediction file shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..extractors.outputs import clip_video
 from ..extractors.sources import clip_name, videos_below
 from ..fileio.annotations import read_annotations
-from ..fileio.data_root import DataRoot
+from ..fileio.data_root import PARTS, DataRoot
 from ..fileio.features import FeatureStore
-from ..fileio.hands import read_hands
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import read_predictions
 from ..inference.report import DEFAULT_TITLE, write_report
@@ -27,6 +27,7 @@ def report_file(
     videos: str | Path | None = None,
     baseline: str | Path | None = None,
     title: str | None = None,
+    data_prefix: Mapping[str, Any] | None = None,
 ) -> None:
     """``handtraj report``: the split, the hands and the videos are looked for in ``data_root`` unless given."""
     if Path(out).suffix.lower() not in (".html", ".htm"):
@@ -34,8 +35,10 @@ def report_file(
     for folder in (data_root, videos):
         if folder is not None and not Path(folder).is_dir():
             raise InputError(f"{folder}: no such folder")
+    if unknown := set(data_prefix or ()) - set(PARTS):
+        raise InputError(f"data_prefix.{min(unknown)}: a report reads no such part. The parts: {', '.join(PARTS)}")
     require_writable(out)
-    answers, root = read_predictions(predictions), None if data_root is None else DataRoot(data_root)
+    answers, root = read_predictions(predictions), None if data_root is None else DataRoot(data_root, data_prefix)
     if annotations is None:
         if root is None:
             raise InputError("a report needs the questions: give --data-root or --annotations")
@@ -44,13 +47,12 @@ def report_file(
     queries = read_annotations(annotations)
     check_fit(answers, queries, predictions, annotations)
     rivals = None if baseline is None else check_fit(read_predictions(baseline), queries, baseline, annotations)
-    hand_files, video_files = {}, {}
+    video_files = {}
     if root is not None:
         queries = _with_durations(queries, root.video)
-        paths = {query.clip_uid: root.hands_path(query.clip_uid) for query in queries}
-        hand_files = {clip_uid: path for clip_uid, path in paths.items() if path.is_file()}
         if videos is None:
-            sources = {clip_uid: source for clip_uid in paths if (source := clip_video(root, clip_uid))}
+            clips = {query.clip_uid for query in queries}
+            sources = {clip_uid: source for clip_uid in clips if (source := clip_video(root, clip_uid))}
             video_files = _videos_in(root.folder("clips"), queries) | sources
     if videos is not None and not (video_files := _videos_in(Path(videos), queries)):
         raise InputError(f"{videos}: has no video named after one of the clips, such as {queries[0].clip_uid}.mp4")
@@ -58,7 +60,7 @@ def report_file(
         out,
         answers,
         queries,
-        hands=lambda clip_uid: read_hands(hand_files[clip_uid]) if clip_uid in hand_files else None,
+        hands=lambda clip_uid: root.read_hands(clip_uid) if root and root.hands_path(clip_uid).is_file() else None,
         videos=video_files,
         title=title or DEFAULT_TITLE,
         note=f"{Path(predictions).name} on {Path(annotations).name}"

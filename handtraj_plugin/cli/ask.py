@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from .extract import add_encoder_options, add_hand_model_option, add_method_option
-from .options import add_device_option, cfg_options
+from .options import add_cfg_options, add_device_option, cfg_options
 
 if TYPE_CHECKING:
     from ..inference.inferencer import NLQInferencer
@@ -46,9 +46,7 @@ def add_inference_options(parser: argparse.ArgumentParser, *, optional_cache: bo
         parser.add_argument("--no-cache", action="store_true", help="keep encoded videos off the disk")
     add_device_option(parser)
     parser.add_argument("--amp", action="store_true", help="run the trained model in bfloat16")
-    parser.add_argument(
-        "--cfg-options", metavar="K=V", nargs="+", action="extend", default=[], help="override keys of the config"
-    )
+    add_cfg_options(parser)
 
 
 def build_inferencer(args: argparse.Namespace) -> "NLQInferencer":

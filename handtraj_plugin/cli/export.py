@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from .options import cfg_options
+from .options import add_cfg_options, cfg_options
 
 
 def add_parser(commands: Any) -> None:
@@ -12,9 +12,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("checkpoint", metavar="CKPT", help="ours or GroundNLQ's")
     parser.add_argument("--out", required=True, metavar="MODEL.onnx", help="the file to write")
     parser.add_argument("--config", metavar="CONFIG", help="only for a checkpoint that records no model")
-    parser.add_argument(
-        "--cfg-options", nargs="+", action="extend", default=[], metavar="K=V", help="override keys of the config"
-    )
+    add_cfg_options(parser)
     parser.set_defaults(run=run)
 
 

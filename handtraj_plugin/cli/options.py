@@ -13,9 +13,11 @@ def add_config_command(commands: Any, name: str, summary: str) -> argparse.Argum
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data-root", metavar="DIR", help="holds annotations/, video/, text/ and hands/")
-    parser.add_argument(
-        "--cfg-options", nargs="+", action="extend", default=[], metavar="K=V", help="override keys of the config"
-    )
+    add_cfg_options(parser)
+
+
+def add_cfg_options(parser: argparse.ArgumentParser, summary: str = "override keys of the config") -> None:
+    parser.add_argument("--cfg-options", nargs="+", action="extend", default=[], metavar="K=V", help=summary)
 
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:

@@ -3,6 +3,9 @@
 import argparse
 from typing import Any
 
+from ..errors import InputError
+from .options import add_cfg_options, cfg_options
+
 
 def add_parser(commands: Any) -> None:
     summary = "write one HTML page with each question's timeline, frames with the hands drawn, and the scores"
@@ -18,6 +21,7 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("--baseline", metavar="FILE", help="another model's predictions, to compare with")
     parser.add_argument("--title", help="the page's heading")
+    add_cfg_options(parser, "keys of dataset.data_prefix, as for test")
     parser.set_defaults(run=run)
 
 
@@ -25,5 +29,17 @@ def run(args: argparse.Namespace) -> None:
     from ..apis.report import report_file
 
     options = {name: getattr(args, name) for name in ("data_root", "annotations", "videos", "baseline", "title")}
-    report_file(args.predictions, args.out, **options)
+    report_file(args.predictions, args.out, data_prefix=_data_prefix(args), **options)
     print(f"Wrote {args.out}")
+
+
+def _data_prefix(args: argparse.Namespace) -> dict[str, Any] | None:
+    if not getattr(args, "cfg_options", None):
+        return None
+    from mmengine.config import Config
+
+    options = cfg_options(args)
+    if other := [key for key in options if not key.startswith("dataset.data_prefix.")]:
+        raise InputError(f"--cfg-options {other[0]}: a report takes only keys of dataset.data_prefix")
+    (cfg := Config()).merge_from_dict(options)
+    return cfg.dataset.data_prefix

@@ -7,12 +7,14 @@ import re
 import shutil
 import sys
 import unicodedata
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from handtraj_plugin import InputError, NLQInferencer, apis
+from handtraj_plugin.apis import study
 from handtraj_plugin.apis.extract import extract_text
 from handtraj_plugin.apis.serve import Session
 from handtraj_plugin.apis.untrained import test_untrained as untrained
@@ -21,6 +23,7 @@ from handtraj_plugin.extractors.cache import VideoCache
 from handtraj_plugin.extractors.encoders import FrozenEncoder
 from handtraj_plugin.fileio.data_root import DataRoot
 from handtraj_plugin.fileio.features import FeatureMeta
+from handtraj_plugin.structures import Query
 
 pytest_plugins = ["tests.media"]
 CAFE = unicodedata.normalize("NFD", "café")
@@ -74,6 +77,16 @@ def test_a_report_finds_the_videos_that_extract_does(handtraj, day, root, tmp_pa
     data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', (tmp_path / "r.html").read_text("utf-8"))[1])
     assert [len(card.get("frames", ())) for card in data["questions"]] == [4] * 4
     assert [clip["duration"] for clip in data["clips"]] == [6, 6]
+
+
+def test_a_report_reads_hands_that_the_config_declares(handtraj, root, tmp_path):
+    untrained(root, out=tmp_path / "p.json")
+    np.savez(tmp_path / "hall.npz", landmarks=np.random.default_rng(0).random((6, 2, 26, 3)) / 10, times=range(6))
+    command = ["report", tmp_path / "p.json", "--data-root", root, "--out", tmp_path / "r.html", "--cfg-options"]
+    options = [f"dataset.data_prefix.hands.{one}" for one in (f"path={tmp_path}", "joints=hololens", "units=metres")]
+    assert "data_prefix.hands.joints" in handtraj(*command, options[0])[2]
+    assert handtraj(*command, *options)[0] == 0
+    assert handtraj(*command, "dataset.data_prefix.hand=a")[0] == handtraj(*command, "model.amp=True")[0] == 1
 
 
 def test_an_option_may_stand_between_files_and_questions(handtraj, day, colours, tmp_path):
@@ -140,6 +153,20 @@ def test_the_server_keeps_a_given_checkpoint_and_can_return_to_it(day, root, tmp
     for own, expected in (True, root / "run/last.pth"), (False, given):
         session.choose_model(own=own)
         assert library.checkpoint == expected and session.ask("red")["moments"]
+
+
+def test_groundnlq_without_a_shared_space_always_says_found(root, tiny, tmp_path):
+    other = DataRoot(shutil.copytree(root, tmp_path / "root"))
+    other.video.write_meta(FeatureMeta("other", 0.5))
+    checkpoint = apis.train("small/groundnlq", other.path, work_dir=tmp_path, progress=False, cfg_options=tiny)
+    ask = NLQInferencer(checkpoint=checkpoint, text_encoder=Colours("colours"))
+    assert ask("hall", "a zebra", data_root=other.path)[0]["found"]
+
+
+def test_a_studys_folds_keep_a_videos_clips_together():
+    ids = [dict(video_uid=clip[0], clip_uid=clip, annotation_uid=clip) for clip in ("a1", "b1", "a2", "b2")]
+    dataset = SimpleNamespace(queries=[Query(**one, query_idx=0, text="?") for one in ids])
+    assert study._folds(dataset, "video") == [["a1", "a2"], ["b1", "b2"]]
 
 
 def test_a_config_sent_to_a_worker_brings_its_imports(tmp_path, monkeypatch):
