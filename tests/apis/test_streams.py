@@ -46,8 +46,8 @@ def test_gaze_added_by_config_carries_the_answer(tmp_path, tiny):
 
 
 def test_the_manuals_third_stream_trains(own_root, tiny, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/other-projects.md").read_text()
-    module, config = re.findall(r"```python\n(.*?)```", page.partition("## Adding a stream")[2], re.DOTALL)
+    page = (Path(__file__).parents[2] / "docs/contributing.md").read_text()
+    module, config = re.findall(r"```python\n(.*?)```", page.partition("**A stream**")[2], re.DOTALL)
     for folder in (tmp_path / "my_package", own_root / "imu"):
         folder.mkdir()
     (tmp_path / "my_package/imu.py").write_text(module)
