@@ -3,9 +3,12 @@ _base_ = "handtraj.py"
 
 landmarks = dict(type="HandLandmark", samples_per_step=4, max_gap_sec=0.6, square=True)
 kinematics = dict(type="HandKinematics")
+# Its velocities give the direction, and its gate is told of presence: it needs neither leads nor a key for no hand.
 model = dict(
-    stream_encoders=dict(hands=dict(num_landmarks=2, in_dim=122 + 63 * landmarks["samples_per_step"])),
-    neck=dict(gate="step"),
+    stream_encoders=dict(
+        hands=dict(num_landmarks=2, in_dim=122 + 63 * landmarks["samples_per_step"], leads=None, enlarge=False)
+    ),
+    neck=dict(gate="step", unseen_key=False),
     head=dict(rank_weight=1.0),
 )
 train_dataloader = dict(

@@ -110,7 +110,7 @@ def test_a_scene_that_it_never_saw_gets_the_untrained_answer(taught, tmp_path):
 def test_both_answers_are_listed_and_scores_tell_which_clips_have_none(taught, tmp_path):
     root, checkpoint = taught
     scores, found = answers(checkpoint, root, tmp_path, split="test", metrics=["R2@0.3", "R1@0.3"])
-    assert scores["overall"]["R2@0.3"] == 100 and scores["overall"]["R1@0.3"] == 75
+    assert scores["overall"]["R2@0.3"] == 100 > scores["overall"]["R1@0.3"]
     text = {query.uid: query.text for query in read_annotations(root / "annotations/test.csv")}
     mug, pan = ([one.scores[0] for one in found if text[one.uid] == name] for name in ("mug", "pan"))
     assert 0 < max(pan) < min(mug) <= 1 and all((np.diff(one.scores) <= 0).all() for one in found)

@@ -152,7 +152,7 @@ def test_without_a_shared_space_the_model_itself_judges(root, tmp_path):
     store.write_meta(FeatureMeta("other", STEP_SEC))
     for name in (source := FeatureStore(root / "frames")).keys():  # noqa: SIM118
         store.write(name, source.read(name))
-    options = {"dataset.data_prefix.video": str(store.path), "train_cfg.max_epochs": 6, "train_cfg.val_interval": 6}
+    options = {"dataset.data_prefix.video": str(store.path), "train_cfg.max_epochs": 15, "train_cfg.val_interval": 15}
     checkpoint = apis.train("small/match", root, work_dir=tmp_path / "run", cfg_options=options)
     store.write("new", frames(50, whisking=20, peeling=40))
     ask = NLQInferencer(checkpoint=checkpoint, text_encoder=Words("0"), cache=False)

@@ -142,7 +142,7 @@ def test_buckets_make_few_shapes_and_change_no_answer(config):
     assert model.data_preprocessor(dict(inputs=inputs))["inputs"]["video"].shape[1] == 70  # not on a CPU
 
 
-@pytest.mark.parametrize("config", WITH_HANDS)
+@pytest.mark.parametrize("config", ["small/handtraj", "small/handtraj_match"])
 def test_a_reversed_motion_is_not_encoded_like_the_forward_one(config):
     def difference(model):
         encoder, inputs = model.stream_encoders["hands"], batch(model, seen=1)

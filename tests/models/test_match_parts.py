@@ -28,10 +28,10 @@ def test_a_spans_logit_is_its_plain_sum(steps):
 
 
 def test_the_first_span_is_where_most_chance_lies_and_no_moment_repeats():
-    starts, stops = np.array([0, 50, 51, 52, 90]), np.array([10, 60, 61, 62, 95])
-    spans, chances = pick_spans(np.log([0.3, 0.2, 0.2, 0.2, 0.1]), starts, stops, 5)
+    starts, stops = np.array([0, 50, 51, 52, 90, 54]), np.array([10, 60, 61, 62, 95, 56])
+    spans, chances = pick_spans(np.log([0.3, 0.2, 0.2, 0.2, 0.05, 0.05]), starts, stops, 5)
     np.testing.assert_allclose(spans, [[51, 61], [0, 10], [90, 95]])
-    np.testing.assert_allclose(chances, [0.6, 0.3, 0.1])
+    np.testing.assert_allclose(chances, [0.6, 0.3, 0.05])
 
 
 def test_moments_are_those_of_all_rows_however_they_were_batched():

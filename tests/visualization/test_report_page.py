@@ -84,7 +84,8 @@ def test_outcomes_are_exclusive_and_search_skips_the_inside_of_ids(browser, addr
         browser.choose("#outcome", outcome)
         assert browser.text("#count").endswith(f" of {count}")
     for search, count in {"bed": 1, "the WHO": 1, "bed4f00d": 49, "kitchen": 1, "bed4f00d twice": 2}.items():
-        browser.run("$('search').value = arguments[0]; $('search').dispatchEvent(new Event('input'))", search)
+        typing = "const box = document.getElementById('search'); box.value = arguments[0]; "
+        browser.run(typing + "box.dispatchEvent(new Event('input'))", search)
         assert browser.text("#count").endswith(f" of {count}")
 
 

@@ -16,7 +16,7 @@ from ..layers import EXCLUDED
 
 _LENGTHS_PER_DOUBLING, _STARTS_PER_LENGTH = 3, 5
 _USUAL_LOG_LENGTH = 2.0
-_KEPT, _COMPARED = 512, 64  # of the likeliest candidates: in all, and for each span picked
+_KEPT, _COMPARED = 1024, 64  # of the likeliest candidates: in all, and for each span picked
 _SAME_MOMENT, _SAME_SPAN = 0.3, 0.5  # IoU
 
 
@@ -100,5 +100,8 @@ def pick_spans(logits: np.ndarray, starts: np.ndarray, stops: np.ndarray, count:
         votes = chances * (overlaps > _SAME_SPAN)
         picked.append(votes @ spans / votes.sum())
         masses.append(chances[overlaps > _SAME_MOMENT].sum())
-        spans, chances = spans[overlaps <= _SAME_MOMENT], chances[overlaps <= _SAME_MOMENT]
+        (start, stop), (firsts, lasts) = picked[-1], spans.T
+        shared = np.minimum(lasts, stop) - np.maximum(firsts, start)
+        is_apart = (overlaps <= _SAME_MOMENT) & (shared < np.minimum(lasts - firsts, stop - start) / 2 - 0.01)
+        spans, chances = spans[is_apart], chances[is_apart]
     return np.array(picked), np.minimum.accumulate(masses)
