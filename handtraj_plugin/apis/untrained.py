@@ -9,7 +9,8 @@ from ..engine.config import load_config
 from ..engine.runner import building
 from ..errors import InputError
 from ..evaluation.recall import evaluate
-from ..fileio.predictions import write_predictions
+from ..evaluation.scoring import choose_scoring
+from ..fileio.predictions import challenge_for, write_predictions
 from ..inference.similarity import similarity_answer
 from ..structures import Prediction
 from .check import require_usable
@@ -38,10 +39,11 @@ def test_untrained(
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
     predictions = untrained_predictions(dataset)
     if out:
-        write_predictions(out, predictions)
+        write_predictions(out, predictions, challenge=challenge_for(dataset.queries))
     if not dataset.queries[0].is_labelled:
         return None
-    return evaluate(predictions, dataset.queries, metrics=metrics or None, any_answer=any_answer)
+    names = (*choose_scoring(dataset.queries).metrics, *metrics)
+    return evaluate(predictions, dataset.queries, metrics=names, any_answer=any_answer)
 
 
 test_untrained.__test__ = False  # type: ignore[attr-defined]  # or pytest collects it wherever it is imported

@@ -3,14 +3,14 @@
 import json
 import reprlib
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from ..structures import Prediction
+from ..structures import Prediction, Query
 from .annotations import moment_detr
 from .arrays import reading
 from .atomic import write_text
@@ -65,6 +65,16 @@ def _moment_detr_results(text: str) -> Iterator[tuple[str, Any]]:
 
 def _from_moment_detr(entry: Any) -> dict[str, Any]:
     return moment_detr.ids(entry) | {"predicted_times": member(entry, "pred_relevant_windows", list)}
+
+
+def challenge_for(queries: Sequence[Query]) -> str:
+    """The name under which Ego4D's server takes answers to these queries."""
+    return GOAL_STEP_CHALLENGE if queries and queries[0].benchmark == "goal-step" else CHALLENGE
+
+
+def challenge_of(path: str | Path) -> str:
+    """The name in a file that ``read_predictions`` has read."""
+    return GOAL_STEP_CHALLENGE if f'"{GOAL_STEP_CHALLENGE}"' in read_text(Path(path)) else CHALLENGE
 
 
 def write_predictions(path: str | Path, predictions: Iterable[Prediction], *, challenge: str = CHALLENGE) -> None:

@@ -83,7 +83,8 @@ def taught(tmp_path_factory):
 
 def test_labels_correct_the_untrained_score(taught, tmp_path):
     root, checkpoint = taught
-    assert 45 < answers(None, root, tmp_path)[0]["overall"]["R1@0.5"] < 75
+    untrained = answers(None, root, tmp_path, metrics=["R1@0.7"])[0]["overall"]
+    assert 45 < untrained["R1@0.5"] < 75 and "R1@0.7" in untrained
     assert answers(checkpoint, root, tmp_path)[0]["overall"]["R1@0.5"] == 100
 
 

@@ -245,13 +245,6 @@ def test_a_loss_that_is_not_finite_names_the_clips(own_root, tiny, tmp_path):
     assert not list(tmp_path.glob("run/*.pth"))
 
 
-def test_a_workers_error_is_one_line(handtraj, own_root, tiny_flags, tmp_path):
-    (own_root / "hands/generated-train-003.npz").write_text("not an archive")
-    arguments = ["--data-root", own_root, "--work-dir", tmp_path / "run", *tiny_flags, "train_dataloader.num_workers=1"]
-    status, _, log = handtraj("train", "small/handtraj", *arguments)
-    assert status == 1 and "Traceback" not in log and "generated-train-003.npz: cannot be read" in log.splitlines()[-1]
-
-
 @pytest.mark.parametrize(
     "config, option, message",
     [

@@ -87,10 +87,12 @@ def test_groundnlqs_checkpoint_is_tested_and_fine_tuned_as_it_is(samples, own_ro
     changed = {name.split("_")[0] for name, value in original.items() if not torch.allclose(value, loaded[name])}
     assert changed == ({"head.cls", "head.reg"} if reset else set())
     if not reset:
-        baseline = run_test("ego4d/groundnlq", path, own_root, cfg_options=options)
-        assert run_test("ego4d/handtraj", tuned, own_root, cfg_options=options)["overall"] == pytest.approx(
-            baseline["overall"]
-        )
+        for name, file in ("groundnlq", path), ("handtraj", tuned):
+            run_test(f"ego4d/{name}", file, own_root, out=tmp_path / f"{name}.json", cfg_options=options)
+        before, after = (read_predictions(tmp_path / f"{name}.json") for name in ("groundnlq", "handtraj"))
+        spans = [np.concatenate([one.spans_sec for one in run]) for run in (before, after)]
+        assert np.ptp(spans[0]) > 10
+        np.testing.assert_allclose(*spans, atol=1e-3)
 
 
 def test_a_version_1_checkpoint_still_answers_and_resumes(samples, data_root, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from handtraj_plugin.apis.evaluation import ensemble_files
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.predictions import read_predictions, write_predictions
 from handtraj_plugin.structures import Prediction
@@ -75,3 +76,11 @@ def test_a_bad_prediction_leaves_the_old_file(tmp_path):
     with pytest.raises(InputError, match=r"not written.*'a_0'.*finite"):
         write_predictions(path, [Prediction(**IDS, spans_sec=np.array([[0, np.nan]]))])
     assert path.read_text() == "old"
+
+
+def test_an_ensemble_of_goal_step_files_is_one_too(tmp_path):
+    one = Prediction(clip_uid="clip", annotation_uid="a", query_idx=0, spans_sec=np.array([[1.0, 2.0]]))
+    for name in "ab":
+        write_predictions(tmp_path / f"{name}.json", [one], challenge="ego4d_goalstep_challenge")
+    ensemble_files([tmp_path / "a.json", tmp_path / "b.json"], tmp_path / "both.json")
+    assert json.loads((tmp_path / "both.json").read_text())["challenge"] == "ego4d_goalstep_challenge"
