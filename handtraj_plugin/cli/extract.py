@@ -59,7 +59,7 @@ def add_method_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         choices=METHODS,
-        help="how frames are encoded (default: as the features or checkpoint at hand, else by this computer)",
+        help="how frames are encoded (default: as the features or checkpoint at hand, else fast)",
     )
 
 

@@ -21,7 +21,6 @@ from ..registry import ENCODERS
 from ..structures.devices import DeviceName, choose_device, fast_bfloat16
 from .defaults import DEFAULT_ENCODER
 from .fast_siglip import MIN_PATCHES, FastSiglipTower
-from .int8 import has_quick_int8
 from .questions import as_description
 from .ranks import local_rank
 
@@ -214,17 +213,14 @@ class SiglipEncoder(TransformersEncoder):
 
     @cached_property
     def methods(self) -> tuple[str, ...]:
-        """Patches are merged by default only on a computer that is slow without it, since that costs accuracy.
+        """Patches are merged only on request, since that costs accuracy.
 
         A model with few patches is quick as it is, and a subclass's own way with frames is kept.
         """
         vision = _config(self.source).get("vision_config") or {}
         patches = (vision.get("image_size", 224) // vision.get("patch_size", 16)) ** 2
         is_fit = patches >= MIN_PATCHES and type(self).encode_frames is SiglipEncoder.encode_frames
-        if not is_fit:
-            return ("exact",)
-        is_quick = has_quick_int8() or torch.cuda.is_available() or torch.backends.mps.is_available()
-        return ("fast", "fastest", "exact") if is_quick else ("fastest", "fast", "exact")
+        return ("fast", "fastest", "exact") if is_fit else ("exact",)
 
     def encode_frames_by(self, method: str, frames: Sequence[np.ndarray]) -> np.ndarray:
         if method == "exact":

@@ -15,11 +15,6 @@ def has_int8(device: torch.device) -> bool:
     return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
 
 
-def has_quick_int8() -> bool:
-    """With VNNI, int8 alone is several times as quick as float32; with only AVX2, about twice."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_vnni_supported()
-
-
 class Int8Linear(nn.Module):
     """Each row of the weights, and of the input, has its own scale, so a result does not depend on its batch.
 

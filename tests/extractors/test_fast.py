@@ -64,12 +64,8 @@ def test_features_are_close_to_exact_in_any_batch(model, method):
     assert any(block._merged for block in encoder._towers[method].blocks) == (method == "fastest")
 
 
-def test_patches_are_merged_by_default_only_on_a_slow_computer(model, monkeypatch):
-    for backend in (torch.cuda, torch.backends.mps):
-        monkeypatch.setattr(backend, "is_available", lambda: False)
-    for is_quick, default in ((True, "fast"), (False, "fastest")):
-        monkeypatch.setattr("handtraj_plugin.extractors.encoders.has_quick_int8", lambda is_quick=is_quick: is_quick)
-        assert build_encoder(model[0]).choose_method(None) == default
+def test_patches_are_merged_only_on_request(model):
+    assert build_encoder(model[0]).choose_method(None) == "fast"
 
 
 def test_few_patches_and_a_subclass_with_its_own_frames_stay_exact(model, tiny_models):
