@@ -21,7 +21,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/handtraj demo
 
+# mmengine imports yapf, whose first import writes a cache file that two workers would write and read at once.
 test: install
+	$(BIN)/python -c "import yapf"
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 test-versions: test-oldest test-newest
