@@ -1,6 +1,15 @@
 # The late-fusion model at full size. The commands read the feature widths from the data.
 model = dict(
     type="handtraj_plugin.NLQLocalizer",
-    backbone=dict(type="MatchBackbone", video_dim=2304, text_dim=512, width=384, dilations=[1, 3, 9, 27]),
+    backbone=dict(
+        type="MatchBackbone",
+        video_dim=2304,
+        text_dim=512,
+        width=384,
+        members=4,
+        dilations=[1, 3, 9, 27],
+        video_dropout=0.5,
+        channel_dropout=0.6,
+    ),
     head=dict(type="MatchHead", max_spans=5),
 )

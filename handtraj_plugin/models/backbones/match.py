@@ -8,31 +8,42 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import Linear, Standardiser, full_precision, masked, masked_mean
+from ..layers import Linear, Standardiser, convolve, full_precision, masked, masked_mean
 
 _PLACES = 4  # cosines that tell where in its clip a step lies
 _SMALL_START = 0.1  # few labels never train most of a layer's first weights away, and what stays is noise
 
 
-class ContextBlock(nn.Module):
-    """A residual convolution over each step and those ``dilation`` before and after it."""
+def _dropout(x: Tensor, share: float, training: bool) -> Tensor:
+    """``F.dropout`` to the nearest 256th. A CPU draws one number at a time, and this cuts each into eight."""
+    if not training or not (dropped := min(round(256 * share), 255)):
+        return x
+    draws = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device).random_(-(2**63), None)
+    kept = draws.view(torch.uint8)[: x.numel()].view(x.shape) >= dropped
+    return x * kept.to(x.dtype).mul_(256 / (256 - dropped))
 
-    def __init__(self, width: int, dilation: int, dropout: float) -> None:
+
+class ContextBlock(nn.Module):
+    """A residual convolution over each step and those ``dilation`` before and after it, within each member."""
+
+    def __init__(self, width: int, dilation: int, dropout: float, members: int = 1) -> None:
         super().__init__()
-        self.dilation, self.dropout = dilation, dropout
-        self.norm, self.mix = nn.LayerNorm(width), Linear(3 * width, width)
+        self.dilation, self.dropout, self.members = dilation, dropout, members
+        self.norm, self.mix = nn.LayerNorm(width), Linear(3 * width // members, width)
         self.mix.weight.data *= _SMALL_START
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        now, reach = masked(self.norm(x), mask), self.dilation
-        padded = F.pad(now, (0, 0, reach, reach))
-        update = F.gelu(self.mix(torch.cat([padded[:, : -2 * reach], now, padded[:, 2 * reach :]], -1)))
-        return x + F.dropout(update, self.dropout, self.training)
+        taps = self.mix.weight.unflatten(1, (3, -1)).mT
+        update = convolve(masked(self.norm(x), mask), taps, self.mix.bias, groups=self.members, dilation=self.dilation)
+        return x + _dropout(F.gelu(update), self.dropout, self.training)
 
 
 @MODELS.register_module()
 class MatchBackbone(nn.Module):
-    """Makes a unit vector of each step and of each question.
+    """Makes a vector of each step and of each question: a unit vector for each of ``members``, side by side.
+
+    Members share the width and are each trained to answer alone; their mean errs less than one wide model. For a whole
+    batch each loses its own ``channel_dropout`` of the frames' channels, since noise in single steps averages out.
 
     A frame enters as its direction less the clip's mean, which leaves what changes and not the scene; blank video
     enters as zero. With ``place`` a step also knows how far through the clip it lies, as tasks have a usual order.
@@ -50,19 +61,25 @@ class MatchBackbone(nn.Module):
         width: int = 384,
         dilations: Sequence[int] = (1, 3, 9, 27),
         place: bool = True,
+        members: int = 1,
         video_dropout: float = 0.6,
+        channel_dropout: float = 0.0,
         dropout: float = 0.2,
         rivals: int = 48,
     ) -> None:
         super().__init__()
         if min(dilations, default=1) < 1:
             raise ValueError("dilations must be at least 1")
-        self.width, self.video_dim, self.text_dim = width, video_dim, text_dim
-        self.video_dropout, self.dropout = video_dropout, dropout
+        if not all(0 <= share < 1 for share in (video_dropout, channel_dropout, dropout)):
+            raise ValueError("a dropout must be at least 0 and under 1")
+        if members < 1 or width % members:
+            raise ValueError(f"width {width} must be a multiple of members, {members}")
+        self.width, self.video_dim, self.text_dim, self.members = width, video_dim, text_dim, members
+        self.video_dropout, self.channel_dropout, self.dropout = video_dropout, channel_dropout, dropout
         self.settings = dict(dilations=dilations)
         self.video_embed = Linear(video_dim, width, bias=False)  # a bias would be multiplied by the clip's scale
         self.place_embed = Linear(_PLACES, width).zero_() if place else None
-        self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout) for dilation in dilations)
+        self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout, members) for dilation in dilations)
         self.text_scale, self.text_embed = Standardiser(2 * text_dim), Linear(2 * text_dim, width)
         for layer in self.video_embed, self.text_embed:
             layer.weight.data *= _SMALL_START
@@ -72,11 +89,16 @@ class MatchBackbone(nn.Module):
         """``(N, T, width)``, each step by itself, ready for the neck."""
         with full_precision(video):
             frames = F.normalize(masked(video, mask), dim=-1)
-            frames = masked(frames - masked_mean(frames, mask)[:, None], mask)
+            frames = frames.addcmul(mask[..., None].to(frames.dtype), masked_mean(frames, mask)[:, None], value=-1)
             length = torch.linalg.vector_norm(torch.linalg.vector_norm(frames, dim=2), dim=1)  # one long sum is inexact
             spread = length / (mask.sum(1).clamp(min=1) * frames.shape[2]).sqrt()
             scale = 1 / spread.clamp(min=1e-3)
-        x = self.video_embed(F.dropout(frames, self.video_dropout, self.training)) * scale[:, None, None]
+        weight = self.video_embed.weight
+        if self.training:
+            kept = _dropout(weight.new_ones(self.members, 1, self.video_dim), self.channel_dropout, True)
+            weight = (weight.unflatten(0, (self.members, -1)) * kept).flatten(0, 1)
+        frames = _dropout(frames, self.video_dropout, self.training)
+        x = convolve(frames, weight[..., None], None) * scale[:, None, None]
         if self.place_embed is None:
             return x
         share = (mask.cumsum(1) - 0.5) / mask.sum(1, keepdim=True).clamp(min=1)
@@ -84,10 +106,10 @@ class MatchBackbone(nn.Module):
         return x + self.place_embed(places)
 
     def relate_steps(self, x: Tensor, mask: Tensor) -> Tensor:
-        """``(N, T, width)`` unit vectors that know their neighbours, and zero under the mask."""
+        """``(N, T, width)`` vectors that know their neighbours, and zero under the mask."""
         for block in self.blocks:
             x = block(x, mask)
-        return masked(F.normalize(x.float(), dim=-1), mask)
+        return masked(self._unit(x), mask)
 
     def pool_text(self, text: Tensor, mask: Tensor, embeddings: Tensor | None = None) -> Tensor:
         """``(B, 2 * text_dim)``: the mean token, and the last, which in most encoders sums up the sentence.
@@ -101,8 +123,7 @@ class MatchBackbone(nn.Module):
         return torch.cat([(masked(text, among).sum(1) / among.sum(1, keepdim=True)) for among in (mask, is_last)], -1)
 
     def embed_text(self, pooled: Tensor) -> Tensor:
-        x = self.text_embed(F.dropout(self.text_scale(pooled), self.dropout, self.training))
-        return F.normalize(x.float(), dim=-1)
+        return self._unit(self.text_embed(_dropout(self.text_scale(pooled), self.dropout, self.training)))
 
     def rivals(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """The batch's questions and those before, embedded; and keys that are equal for equal ones, and 0 for none."""
@@ -110,3 +131,7 @@ class MatchBackbone(nn.Module):
         if self.training:
             self.recent.copy_(pooled[: len(self.recent)])
         return self.embed_text(pooled), pooled.sum(1)
+
+    def _unit(self, x: Tensor) -> Tensor:
+        x = x.float().reshape(*x.shape[:-1], self.members, self.width // self.members)
+        return (x * (x.square().sum(-1, keepdim=True) + 1e-24).rsqrt()).flatten(-2)

@@ -12,6 +12,7 @@ from .candidates import Curves, pick_spans, span_logits, span_targets
 _SCALE = 8.0  # of a cosine, as a logit
 _MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
 _SHARPNESS = 8  # the power of its IoU by which a candidate counts as the answer
+_BLUR = 2  # steps: an object is in view for longer than it is acted on
 _STEP_WEIGHT, _ABSENT_WEIGHT, _RIVAL_WEIGHT = 0.3, 0.1, 2.0  # beside 1 for the span's loss and the ranking loss
 
 
@@ -20,20 +21,19 @@ class MatchHead(nn.Module):
     """Makes five curves for a question, each one product with the steps, and scores every span from them.
 
     Where frames and text share a space, the untrained score is added to each curve with weights that the question
-    chooses, and the products are a correction to it.
+    chooses, and the products are a correction to it. The curves are the mean of the backbone's ``members``; in training
+    each member has rows of its own, ``members * B`` in all, and so its own losses.
     """
 
-    def __init__(self, *, width: int = 384, max_spans: int = 5) -> None:
+    def __init__(self, *, width: int = 384, members: int = 1, max_spans: int = 5) -> None:
         super().__init__()
-        self.max_spans = max_spans
-        self.roles, self.weights = nn.Linear(width, 4 * width), nn.Linear(width, 7)
+        self.members, self.max_spans, self.member_width = members, max_spans, width // members
+        self.roles, self.weights = nn.Linear(self.member_width, 4 * width), nn.Linear(width, 7)
         for layer in self.roles, self.weights:
             layer.weight.data *= 0.1
         nn.init.zeros_(self.roles.bias)
         self.weights.bias.data = torch.tensor([0.5, -0.1, -0.1, 0, 0, 0, -0.2])  # of the untrained score, and lengths
-        self.contrast = nn.Parameter(
-            torch.tensor([1.0, -0.3, -0.3])
-        )  # a match counts inside a span, and against it beside
+        self.contrast = nn.Parameter(torch.tensor([1.0, -0.3, -0.3]))  # a match counts inside a span, against beside
         self.bias = nn.Parameter(torch.tensor(-2.0))
 
     def forward(
@@ -45,45 +45,48 @@ class MatchHead(nn.Module):
         cosines: Tensor | None,
         lean: Tensor | None = None,
     ) -> Curves:
-        """``steps (N, T, C)`` and ``queries (B, C)`` are unit vectors; ``cosines (B, T)`` is the untrained score.
+        """``steps (N, T, C)`` and ``queries (B, C)`` are the backbone's; ``cosines (B, T)`` is the untrained score.
 
         ``lean (B,)`` gives that score further weight in the choice of a span.
         """
-        mask, wide = mask[clip_index], queries * queries.shape[1] ** 0.5
-        probes = torch.cat([_SCALE * queries[:, None], self.roles(wide).unflatten(1, (4, -1))], 1)
-        fits, weights = products(probes, steps, clip_index), self._weights(wide)
+        wide = queries.reshape(-1, self.members, self.member_width) * self.member_width**0.5
+        roles = torch.einsum("bmi,rmoi->brmo", wide, self.roles.weight.view(4, self.members, -1, self.member_width))
+        probes = torch.cat([_SCALE * queries[:, None], roles.flatten(2) + self.roles.bias.view(4, -1)], 1)
+        apart = self.members if self.training else 1
+        fits = products(probes * (apart / self.members), steps, clip_index, apart)
+        mask, weights = mask[clip_index].repeat(apart, 1), self._weights(queries).repeat(apart, 1)
         if cosines is not None:
-            cosines = _standardised(cosines, mask)[:, None]
-            fits = fits + weights[:, :5, None] * cosines
+            cosines = cosines.repeat(apart, 1)
+            fits = fits + weights[:, :5, None] * _standardised(cosines, mask)[:, None]
         match = fits[:, :1] - masked_mean(fits[:, 0, :, None], mask)[..., None]
-        leaning = torch.zeros_like(match) if cosines is None or lean is None else lean[:, None, None] * cosines
+        leaning = torch.zeros_like(match)
+        if cosines is not None and lean is not None:
+            leaning = (lean[:, None] * _standardised(_blurred(cosines, mask), mask))[:, None]
         means = torch.cat([leaning, fits[:, 1:3]], 1) + self.contrast[:, None] * match
         return Curves(torch.cat([means, fits[:, 3:]], 1) * mask[:, None], weights[:, 5:], fits[:, 0] + self.bias, mask)
 
     def step_logits(self, steps: Tensor, mask: Tensor, queries: Tensor, cosines: Tensor | None) -> Tensor:
         """``Curves.logits`` alone, for one clip's ``steps (T, C)``."""
-        logits = torch.addmm(self.bias, _SCALE * queries, steps.T)
+        logits = torch.addmm(self.bias, _SCALE / self.members * queries, steps.T)
         if cosines is None:
             return logits
-        weight = self._weights(queries * queries.shape[1] ** 0.5)[:, :1]
-        return logits + weight * _standardised(cosines, mask.expand_as(cosines))
+        return logits + self._weights(queries)[:, :1] * _standardised(cosines, mask.expand_as(cosines))
 
-    def _weights(self, wide: Tensor) -> Tensor:
-        return F.linear(0.3 * wide, self.weights.weight, self.weights.bias)
+    def _weights(self, queries: Tensor) -> Tensor:
+        return self.weights(0.3 * (self.member_width / self.members) ** 0.5 * queries)
 
     def loss(self, curves: Curves, spans: Tensor) -> dict[str, Tensor]:
         """For the true ``spans (B, K, 2)`` in steps, NaN for none: which span, which step, and is it this step."""
         logits, spans_of = span_logits(curves)
-        answers, covered = _coverage(spans, curves.mask)
-        ious = span_targets(spans_of, answers) * (logits > EXCLUDED)
+        logits, at_steps = (x.unflatten(0, (-1, len(spans))) for x in (logits, curves.logits))  # by member
+        answers, covered = _coverage(spans, mask := curves.mask[: len(spans)])
+        ious = span_targets(spans_of, answers) * (logits[0] > EXCLUDED)
         targets = (ious / ious.amax(1, keepdim=True).clamp(min=1e-6)) ** _SHARPNESS
-        each = F.binary_cross_entropy_with_logits(curves.logits, covered, reduction="none")
+        each = F.binary_cross_entropy_with_logits(at_steps, covered.expand_as(at_steps), reduction="none")
         return dict(
-            loss_span=-(logits.log_softmax(1) * _shares(targets)).sum(1).mean(),
-            loss_rank=-(torch.where(curves.mask, curves.logits, EXCLUDED).log_softmax(1) * _shares(covered))
-            .sum(1)
-            .mean(),
-            loss_step=_STEP_WEIGHT * (each * curves.mask).sum(1).mean() / _usual_length(covered),
+            loss_span=-(logits.log_softmax(-1) * _shares(targets)).sum(-1).mean(),
+            loss_rank=-(torch.where(mask, at_steps, EXCLUDED).log_softmax(-1) * _shares(covered)).sum(-1).mean(),
+            loss_step=_STEP_WEIGHT * (each * mask).sum(-1).mean() / _usual_length(covered),
         )
 
     def rival_loss(
@@ -93,19 +96,20 @@ class MatchHead(nn.Module):
 
         The second makes a score mean the same in every clip. ``rivals`` and ``keys`` are ``MatchBackbone.rivals``'s.
         """
-        is_real = keys != 0
-        logits, covered = _SCALE * rivals @ steps.mT + self.bias, _coverage(spans, curves.mask)[1]  # (N, R, T)
+        is_real, own = keys != 0, curves.logits.unflatten(0, (-1, len(spans)))
+        covered, probes = _coverage(spans, curves.mask[: len(spans)])[1], _SCALE * len(own) / self.members * rivals
+        logits = _apart(probes[None], len(own)) @ _apart(steps, len(own)).mT + self.bias  # (members, N, R, T)
         is_same = torch.isclose(keys[: len(spans), None], keys)
-        members = (clip_index == torch.arange(len(steps), device=steps.device)[:, None]).float()
-        is_absent = (members @ is_same.float() == 0) & is_real
-        matches = (F.softplus(logits) * steps.detach().any(-1)[:, None]).sum(-1)
+        in_clip = (clip_index == torch.arange(len(steps), device=steps.device)[:, None]).float()
+        is_absent = (in_clip @ is_same.float() == 0) & is_real
+        matches = (F.softplus(logits) * steps.detach().any(-1)[:, None]).sum(-1).mean(0)
         absent = (matches * is_absent).sum() / is_absent.sum().clamp(min=1)
         # Logits are within 8 of the bias, so their exponentials can be summed as they are.
-        others = products((~is_same & is_real).float()[:, None], logits.exp().mT, clip_index)[:, 0]
-        lost = F.softplus(others.clamp(min=1e-9).log() - curves.logits)
+        others = ((~is_same & is_real).float() @ logits.exp())[:, clip_index, torch.arange(len(spans)).to(clip_index)]
+        lost = F.softplus(others.clamp(min=1e-9).log() - own)
         return dict(
             loss_absent=_ABSENT_WEIGHT * absent / _usual_length(covered),
-            loss_rival=_RIVAL_WEIGHT * (lost * _shares(covered)).sum(1).mean(),
+            loss_rival=_RIVAL_WEIGHT * (lost * _shares(covered)).sum(-1).mean(),
         )
 
     def predict(self, curves: Curves) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -125,10 +129,25 @@ class MatchHead(nn.Module):
         return results
 
 
-def products(probes: Tensor, steps: Tensor, clip_index: Tensor) -> Tensor:
-    """``(B, P, T)``: each query's ``probes (B, P, C)`` times its own clip's ``steps (N, T, C)``, never copied."""
-    with_each = (steps @ probes.flatten(0, 1).T).mT.unflatten(1, probes.shape[:2])
-    return with_each[clip_index, torch.arange(probes.shape[0], device=probes.device)]
+def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) -> Tensor:
+    """``(parts * B, P, T)``: each query's ``probes (B, P, C)`` times its own clip's ``steps (N, T, C)``, never copied.
+
+    Each of ``parts`` sums over its share of ``C``.
+    """
+    with_each = (_apart(probes.flatten(0, 1)[None], parts) @ _apart(steps, parts).mT).unflatten(2, probes.shape[:2])
+    return with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)].flatten(0, 1)
+
+
+def _apart(x: Tensor, parts: int) -> Tensor:
+    """From ``(N, T, C)`` to ``(parts, N, T, C / parts)``."""
+    return x[None] if parts == 1 else x.unflatten(2, (parts, -1)).permute(2, 0, 1, 3)
+
+
+def _blurred(values: Tensor, mask: Tensor) -> Tensor:
+    """A Gaussian mean of the valid steps around each."""
+    bell = torch.exp(-0.5 * (torch.arange(-3 * _BLUR, 3 * _BLUR + 1, device=values.device) / _BLUR) ** 2)[None, None]
+    sums, shares = (F.conv1d(x[:, None], bell, padding=3 * _BLUR)[:, 0] for x in (values * mask, mask.float()))
+    return sums / shares.clamp(min=1e-6)
 
 
 def _standardised(values: Tensor, mask: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ Export traces the models, and a trace takes ``len(x)`` and each ``if`` on a size
 
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
-from .linear import Linear, TimeConv, full_precision, masked, masked_mean, pad_steps
+from .linear import Linear, TimeConv, convolve, full_precision, masked, masked_mean, pad_steps
 from .moments import Novelty, Standardiser
 from .window import EXCLUDED, Window, excluding, head_slopes
 
@@ -21,6 +21,7 @@ __all__ = [
     "TimeConv",
     "TransformerBlock",
     "Window",
+    "convolve",
     "excluding",
     "full_precision",
     "head_slopes",

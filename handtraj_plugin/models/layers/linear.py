@@ -9,11 +9,15 @@ from torch.nn import functional as F
 _MIN_CONV_PRODUCTS = 2**23  # below this many multiplications, calling a convolution costs more than it gains
 
 
-def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int = 1, groups: int = 1) -> Tensor:
+def convolve(
+    x: Tensor, weight: Tensor, bias: Tensor | None, stride: int = 1, groups: int = 1, dilation: int = 1
+) -> Tensor:
+    """``F.conv1d`` for ``x (B, T, C)``, zero-padded so that output ``i`` is centred on input ``i * stride``."""
     image = x.contiguous().unsqueeze(1).permute(0, 3, 1, 2)  # a channels-last image one pixel high: nothing is copied
     # A dilation across that one pixel changes nothing, but without it one thread gets torch's slow 1x1 kernel.
-    dilation = (2, 1) if x.is_cpu and weight.shape[-1] == 1 else (1, 1)
-    out = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), (0, weight.shape[-1] // 2), dilation, groups)
+    dilations = (2, 1) if x.is_cpu and weight.shape[-1] == 1 else (1, dilation)
+    padding = 0, weight.shape[-1] // 2 * dilation
+    out = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), padding, dilations, groups)
     return out.permute(0, 2, 3, 1).squeeze(1)
 
 
@@ -33,7 +37,7 @@ class Linear(nn.Linear):
         is_large = x.is_cpu and not torch.jit.is_tracing() and x.numel() * self.out_features >= _MIN_CONV_PRODUCTS
         if not is_large or torch.is_autocast_enabled("cpu"):
             return super().forward(x)
-        out = _convolve(x.reshape(1, -1, self.in_features), self.weight.unsqueeze(-1), self.bias)
+        out = convolve(x.reshape(1, -1, self.in_features), self.weight.unsqueeze(-1), self.bias)
         return out.view(*x.shape[:-1], -1)
 
     def zero_(self) -> "Linear":
@@ -43,7 +47,7 @@ class Linear(nn.Linear):
 
 
 class TimeConv(nn.Conv1d):
-    """A convolution along ``T``, zero-padded so that output ``i`` is centred on input ``i * stride``."""
+    """A convolution along ``T``: see ``convolve``."""
 
     def __init__(
         self, in_dim: int, out_dim: int, kernel: int = 3, *, stride: int = 1, groups: int = 1, bias: bool = False
@@ -51,7 +55,7 @@ class TimeConv(nn.Conv1d):
         super().__init__(in_dim, out_dim, kernel, stride, kernel // 2, groups=groups, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _convolve(x, self.weight, self.bias, self.stride[0], self.groups)
+        return convolve(x, self.weight, self.bias, self.stride[0], self.groups)
 
 
 def full_precision(like: Tensor) -> AbstractContextManager:

@@ -14,7 +14,8 @@ from ..layers import Novelty
 
 _FRAMES_JUDGED = 32  # of a clip
 _WORDING_RIDGE, _SCENE_RIDGE = 1e-3, 1e-2
-_KNOWN_WORDING, _LEAN = 0.3, 6.0  # the novelty past which the untrained score gains weight, and how fast
+_PRIOR = 0.7  # training learns its own answers by heart, and so undervalues the untrained score
+_KNOWN_WORDING, _LEAN = 0.3, 3.0  # the novelty past which that score gains more weight, and how fast
 NO_EMBEDDINGS = (
     "the model was trained with each question's embedding, which these text features lack;"
     " run `handtraj extract text` with the encoder that made the video features"
@@ -24,7 +25,7 @@ NO_EMBEDDINGS = (
 class EncodedSteps(NamedTuple):
     """All that is known of ``N`` clips before a question is read."""
 
-    steps: Tensor  # (N, T, C) unit vectors
+    steps: Tensor  # (N, T, C)
     mask: Tensor
     gates: dict[str, Tensor]  # by stream, (N, blocks)
     frames: Tensor  # the input itself, not a copy
@@ -35,7 +36,7 @@ class EncodedSteps(NamedTuple):
 class EncodedQueries(NamedTuple):
     """All that is known of ``B`` questions before a clip is seen. The last two need a space shared with frames."""
 
-    vectors: Tensor  # (B, C) unit vectors
+    vectors: Tensor  # (B, C)
     pooled: Tensor  # (B, 2 * text_dim): what they were made of
     embeddings: Tensor | None  # (B, video_dim) unit vectors
     novelty: Tensor | None  # (B,), of the wording
@@ -48,7 +49,7 @@ class UntrainedFallback(nn.Module):
     new object, leans on the untrained score by degrees. A model that was never trained knows nothing.
     """
 
-    def __init__(self, *, video_dim: int, max_wording: float = 0.9, max_scene: float = 1.2) -> None:
+    def __init__(self, *, video_dim: int, max_wording: float = 1.2, max_scene: float = 1.2) -> None:
         super().__init__()
         self.max_wording, self.max_scene = max_wording, max_scene
         self.wording, self.scenes = Novelty(video_dim, _WORDING_RIDGE), Novelty(video_dim, _SCENE_RIDGE)
@@ -70,7 +71,7 @@ class UntrainedFallback(nn.Module):
 
     def lean(self, queries: EncodedQueries) -> Tensor | None:
         """``(B,)``: the further weight of the untrained score, in logits for each of its deviations."""
-        return None if queries.novelty is None else _LEAN * (queries.novelty - _KNOWN_WORDING).clamp(0, 1)
+        return None if queries.novelty is None else _PRIOR + _LEAN * (queries.novelty - _KNOWN_WORDING).clamp(0, 1)
 
     def require(self, embeddings: Tensor | None) -> None:
         """Refuse to answer without embeddings if training had them."""

@@ -69,8 +69,8 @@ class NLQLocalizer(BaseModel):
         self.amp = amp
         self.backbone = build(MODELS, backbone)
         width, self.late_fusion = self.backbone.width, getattr(self.backbone, "late_fusion", False)
-        levels = {} if self.late_fusion else dict(num_levels=self.backbone.num_levels)
-        self.head = build(MODELS, head, width=width, **levels)
+        shape = dict(members=self.backbone.members) if self.late_fusion else dict(num_levels=self.backbone.num_levels)
+        self.head = build(MODELS, head, width=width, **shape)
         self.stream_encoders = nn.ModuleDict({k: build(MODELS, v, out_dim=width) for k, v in encoders.items()})
         self.neck = build(MODELS, neck, width=width, streams=list(encoders))
         if self.late_fusion:
