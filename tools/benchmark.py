@@ -103,11 +103,12 @@ def compare_length(ours: Side, rounds: int) -> None:
 def compare_again(ours: Side, rounds: int) -> None:
     write_data(root := ours.root.with_name("hour"), HOUR_STEPS, 1, [])
     ours = replace(ours, root=root, config="ego4d/handtraj_match")
-    first, further = race({ask: replace(ours, ask=ask) for ask in ("first", "further")}, rounds).values()
-    print(
-        f"\nAn hour in memory, with handtraj_match: the first question takes {1000 * first.seconds:.0f} ms, and a"
-        f" further one {1000 * further.seconds:.2f} ms, or {further.seconds / first.seconds:.2%} of that."
-    )
+    sides = {"stored": ours, "in memory": replace(ours, ask="first"), "further": replace(ours, ask="further")}
+    firsts = {name: result.seconds for name, result in race(sides, rounds).items()}
+    further = firsts.pop("further")
+    print(f"\nWith handtraj_match, a further question about an hour takes {1000 * further:.2f} ms. That is")
+    for name, first in firsts.items():
+        print(f"{further / first:.2%} of the first, {1000 * first:.0f} ms, if the features are {name}.")
 
 
 @torch.no_grad()

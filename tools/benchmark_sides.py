@@ -19,6 +19,7 @@ from handtraj_plugin.structures.devices import default_device
 
 _PEER_CONFIG = "configs/ego4d_nlq_v2_internvideo_1e-4.yaml"
 _SEED = 0
+_FURTHER_QUESTIONS = 200  # a round must outlast the spinning of the last side's idle threads
 Answers = dict[str, np.ndarray]  # by query, rows of start, end and score
 
 
@@ -136,7 +137,7 @@ def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
 
 def _asking(model: Any, batch: dict, further: bool) -> Callable[[], tuple[int, Answers]]:
     with torch.no_grad():
-        encoded, repeats = (model.encode(batch["inputs"]), 20) if further else (None, 1)
+        encoded, repeats = (model.encode(batch["inputs"]), _FURTHER_QUESTIONS) if further else (None, 1)
 
     def ask() -> tuple[int, Answers]:
         for _ in range(repeats):

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from handtraj_plugin.models.backbones.match import MatchBackbone
 from handtraj_plugin.models.heads.candidates import Curves, pick_spans, span_logits
+from handtraj_plugin.models.heads.match_head import MatchHead
 from handtraj_plugin.models.layers import Novelty, Standardiser
 from handtraj_plugin.structures import span_iou
 
@@ -46,3 +48,34 @@ def test_moments_are_those_of_all_rows_however_they_were_batched():
     assert novelty(5 * rows).max() < 0.1 and novelty(outside) > 1
     novelty.observe(outside)
     assert novelty(outside) < 0.2
+
+
+def test_members_are_trained_apart_and_answer_as_their_mean():
+    torch.manual_seed(0)
+    head, mask, index = MatchHead(width=12, members=3), torch.ones(2, 9, dtype=torch.bool), torch.tensor([1, 0, 1, 1])
+    steps, queries, cosines = torch.randn(2, 9, 12), torch.randn(4, 12), torch.randn(4, 9)
+    apart = head.train()(steps, mask, queries, index, cosines).fits.unflatten(0, (3, 4))
+    steps_of_first = steps + torch.randn(2, 9, 12) * (torch.arange(12) < 4)
+    changed = head(steps_of_first, mask, queries, index, cosines).fits.unflatten(0, (3, 4))
+    assert not torch.allclose(changed[0], apart[0]) and torch.allclose(changed[1:], apart[1:])
+    together = head.eval()(steps, mask, queries, index, cosines)
+    torch.testing.assert_close(together.fits, apart.mean(0), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(head.step_logits(steps[0], mask[:1], queries, cosines)[1], together.logits[1])
+
+
+@pytest.mark.parametrize("option", ["video_dropout", "channel_dropout"])
+def test_dropout_varies_the_steps_and_keeps_their_mean(option):
+    torch.manual_seed(0)
+    backbone = MatchBackbone(video_dim=16, width=8, members=2, **{"video_dropout": 0.0, option: 0.6})
+    video, mask = torch.randn(1, 7, 16), torch.ones(1, 7, dtype=torch.bool)
+    draws = torch.cat([backbone.embed_steps(video, mask) for _ in range(1000)]).detach()
+    plain = backbone.eval().embed_steps(video, mask)[0]
+    assert (draws.mean(0) - plain).norm() < 0.1 * plain.norm() < 0.2 * (draws[0] - plain).norm()
+
+
+@pytest.mark.parametrize(
+    "options, message", [(dict(width=10, members=4), "multiple of members"), (dict(channel_dropout=1), "under 1")]
+)
+def test_impossible_settings_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        MatchBackbone(**options)
