@@ -2,6 +2,8 @@
 _base_ = "handtraj.py"
 
 model = dict(stream_encoders=dict(gaze=dict(type="TrajectoryEncoder", num_landmarks=1, in_dim=3, width=32, hidden=64)))
-streams = [dict(type="HandLandmark", square=True), dict(type="GazePoint", allow_missing=True)]
-train_dataloader = dict(dataset=dict(data_prefix=dict(gaze="gaze"), pipeline=[dict(type="RandomTimeWarp"), *streams]))
-val_dataloader = test_dataloader = dict(dataset=dict(data_prefix=dict(gaze="gaze"), pipeline=streams))
+gaze = dict(type="GazePoint", allow_missing=True)
+train_dataloader = dict(
+    dataset=dict(data_prefix=dict(gaze="gaze"), pipeline=[*_base_.train_dataloader.dataset.pipeline, gaze])
+)
+val_dataloader = test_dataloader = dict(dataset=dict(data_prefix=dict(gaze="gaze"), pipeline=[_base_.landmarks, gaze]))

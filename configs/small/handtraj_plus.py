@@ -9,7 +9,6 @@ model = dict(
         hands=dict(num_landmarks=2, in_dim=122 + 63 * landmarks["samples_per_step"], leads=None, enlarge=False)
     ),
     neck=dict(gate="step", unseen_key=False, num_blocks=1),
-    head=dict(rank_weight=1.0),
 )
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
 train_dataloader = dict(
