@@ -86,7 +86,8 @@ def test_a_version_1_checkpoint_is_exported_with_its_config(handtraj, samples, d
 
 
 def test_match_keeps_its_untrained_fallback(shared_root, data_root, tmp_path):
-    options = {"model.backbone.width": 8, "train_cfg.max_epochs": 1, "model.fallback.max_scene": 0.7}
+    bounds = {"model.fallback.max_scene": 0.7, "model.fallback.max_wording": 0.9}  # 32 channels leave less room
+    options = {"model.backbone.width": 8, "train_cfg.max_epochs": 1} | bounds
     checkpoint = train("small/handtraj_match", shared_root, work_dir=tmp_path, progress=False, cfg_options=options)
     found = answers(model := export(checkpoint, tmp_path / "model.onnx"), shared_root, tmp_path)
     assert [not one.get("gates") for one in found] == [True] * 5 + [True, False, False, False, False] * 2
