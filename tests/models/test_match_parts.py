@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from handtraj_plugin.models.backbones.match import MatchBackbone
-from handtraj_plugin.models.heads.candidates import Curves, pick_spans, span_logits
+from handtraj_plugin.models.heads.candidates import Curves, _highest, pick_spans, span_logits
 from handtraj_plugin.models.heads.match_head import MatchHead
 from handtraj_plugin.models.layers import Novelty, Standardiser
 from handtraj_plugin.structures import span_iou
@@ -79,3 +79,12 @@ def test_dropout_varies_the_steps_and_keeps_their_mean(option):
 def test_impossible_settings_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         MatchBackbone(**options)
+
+
+@pytest.mark.parametrize("size", [5, 16, 17, 31, 32, 1000])
+def test_the_shortlist_has_the_highest_values_wherever_they_lie(size):
+    noise = np.random.default_rng(size).normal(size=size)
+    for values in noise, np.sort(noise), np.sort(noise)[::-1], noise.round(), np.zeros(size):
+        places = _highest(values, 16)
+        assert len(set(places)) == len(places)
+        assert sorted(values[places]) == sorted(values)[-16:]

@@ -85,7 +85,7 @@ def pick_spans(logits: np.ndarray, starts: np.ndarray, stops: np.ndarray, count:
     Each is the candidate that is expected to overlap the answer most, averaged with those that are nearly the same.
     The likeliest candidate alone would be a worse guess, as it ignores where the other likely ones lie.
     """
-    left = np.argpartition(logits, -min(_KEPT, len(logits)))[-_KEPT:]
+    left = _highest(logits, _KEPT)
     left = left[np.argsort(-logits[left], kind="stable")]
     left = left[logits[left] > EXCLUDED / 2]
     spans, chances = np.stack([starts[left], stops[left]], 1).astype(np.float32), logits[left].astype(float)
@@ -105,3 +105,12 @@ def pick_spans(logits: np.ndarray, starts: np.ndarray, stops: np.ndarray, count:
         is_apart = (overlaps <= _SAME_MOMENT) & (shared < np.minimum(lasts - firsts, stop - start) / 2 - 0.01)
         spans, chances = spans[is_apart], chances[is_apart]
     return np.array(picked), np.minimum.accumulate(masses)
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of the ``count`` highest values. None is below the least of ``count`` groups' maxima."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    floor = values[: len(values) // count * count].reshape(-1, count).max(0).min()
+    places = np.flatnonzero(~(values < floor))  # a NaN floor keeps them all
+    return places[np.argpartition(values[places], -count)[-count:]]

@@ -134,7 +134,9 @@ def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) 
 
     Each of ``parts`` sums over its share of ``C``.
     """
-    with_each = (_apart(probes.flatten(0, 1)[None], parts) @ _apart(steps, parts).mT).unflatten(2, probes.shape[:2])
+    rows, columns = _apart(probes.flatten(0, 1)[None], parts), _apart(steps, parts)
+    # A CPU multiplies a long clip by a few probes over twice as fast with the clip on the left.
+    with_each = ((columns @ rows.mT).mT if parts == 1 else rows @ columns.mT).unflatten(2, probes.shape[:2])
     return with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)].flatten(0, 1)
 
 
