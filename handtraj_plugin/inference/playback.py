@@ -55,7 +55,7 @@ class Player:
         return {"times": track.times[rows].tolist(), "poses": poses, "bones": HAND_BONES}
 
     def piece(self, name: str, start_sec: float) -> bytes:
-        """An MP4 that every browser plays. No copy stays on the disk."""
+        """An H.264 MP4. No copy stays on the disk."""
         with tempfile.TemporaryDirectory() as scratch:
             out = Path(scratch, "piece.mp4")
             return cut_video(self._library.videos[name], start_sec, start_sec + PIECE_SEC, out, _MAX_SIDE).read_bytes()
