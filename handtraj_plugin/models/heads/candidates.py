@@ -56,10 +56,13 @@ def candidates(steps: int, device: torch.device) -> Candidates:
 
 
 def span_logits(curves: Curves) -> tuple[Tensor, Candidates]:
-    """``(B, K)``: the mean fits inside, before and after each candidate, its two ends' fits, and its length's."""
+    """``(B, K)``: the mean fits inside, before and after each candidate, its two ends' fits, and its length's.
+
+    Those that end under the mask are near ``EXCLUDED``.
+    """
     spans = candidates(curves.mask.shape[1], curves.mask.device)
     inside, before, after = F.pad(curves.fits[:, :3].cumsum(-1), (1, 0)).unbind(1)
-    first, last = curves.fits[:, 3], F.pad(curves.fits[:, 4], (1, 0))
+    first, last = curves.fits[:, 3], F.pad(torch.where(curves.mask, curves.fits[:, 4], EXCLUDED), (1, 0))
 
     def at(curve: Tensor, index: Tensor) -> Tensor:
         return curve.gather(1, index.expand(len(curve), -1))
@@ -68,8 +71,7 @@ def span_logits(curves: Curves) -> tuple[Tensor, Candidates]:
     logits = torch.addmm(spans.log_lengths[2], curves.lengths, spans.log_lengths[:2])
     logits = logits + at(first, spans.starts) + at(last, spans.stops)
     logits = logits.addcmul(at(inside, spans.stops) - at(inside, spans.starts), spans.shares[0])
-    fits_clip = spans.stops <= curves.mask.sum(1, keepdim=True)
-    return torch.where(fits_clip, logits.addcmul(sides, spans.shares[1]), EXCLUDED), spans
+    return logits.addcmul(sides, spans.shares[1]), spans
 
 
 def span_targets(spans: Candidates, answers: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import EXCLUDED, masked_mean
+from ..layers import EXCLUDED, masked_mean, project
 from .candidates import Curves, pick_spans, span_logits, span_targets
 
 _SCALE = 8.0  # of a cosine, as a logit
@@ -50,7 +50,8 @@ class MatchHead(nn.Module):
         ``lean (B,)`` gives that score further weight in the choice of a span.
         """
         wide = queries.reshape(-1, self.members, self.member_width) * self.member_width**0.5
-        roles = torch.einsum("bmi,rmoi->brmo", wide, self.roles.weight.view(4, self.members, -1, self.member_width))
+        roles = self.roles.weight.view(4, self.members, -1, self.member_width) @ wide.permute(1, 2, 0)
+        roles = roles.permute(3, 0, 1, 2)  # (B, 4, members, member_width)
         probes = torch.cat([_SCALE * queries[:, None], roles.flatten(2) + self.roles.bias.view(4, -1)], 1)
         apart = self.members if self.training else 1
         fits = products(probes * (apart / self.members), steps, clip_index, apart)
@@ -80,7 +81,7 @@ class MatchHead(nn.Module):
         logits, spans_of = span_logits(curves)
         logits, at_steps = (x.unflatten(0, (-1, len(spans))) for x in (logits, curves.logits))  # by member
         answers, covered = _coverage(spans, mask := curves.mask[: len(spans)])
-        ious = span_targets(spans_of, answers) * (logits[0] > EXCLUDED)
+        ious = span_targets(spans_of, answers) * (logits[0] > EXCLUDED / 2)
         targets = (ious / ious.amax(1, keepdim=True).clamp(min=1e-6)) ** _SHARPNESS
         each = F.binary_cross_entropy_with_logits(at_steps, covered.expand_as(at_steps), reduction="none")
         return dict(
@@ -134,10 +135,9 @@ def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) 
 
     Each of ``parts`` sums over its share of ``C``.
     """
-    rows, columns = _apart(probes.flatten(0, 1)[None], parts), _apart(steps, parts)
-    # A CPU multiplies a long clip by a few probes over twice as fast with the clip on the left.
-    with_each = ((columns @ rows.mT).mT if parts == 1 else rows @ columns.mT).unflatten(2, probes.shape[:2])
-    return with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)].flatten(0, 1)
+    rows = probes.flatten(0, 1)
+    with_each = project(steps, rows).mT[None] if parts == 1 else _apart(rows[None], parts) @ _apart(steps, parts).mT
+    return with_each.unflatten(2, probes.shape[:2])[:, clip_index, torch.arange(probes.shape[0], device=probes.device)].flatten(0, 1)
 
 
 def _apart(x: Tensor, parts: int) -> Tensor:

@@ -5,7 +5,7 @@ Export traces the models, and a trace takes ``len(x)`` and each ``if`` on a size
 
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
-from .linear import Linear, TimeConv, convolve, full_precision, masked, masked_mean, pad_steps
+from .linear import Linear, TimeConv, convolve, full_precision, masked, masked_mean, pad_steps, project
 from .moments import Novelty, Standardiser
 from .window import EXCLUDED, Window, excluding, head_slopes
 
@@ -28,4 +28,5 @@ __all__ = [
     "masked",
     "masked_mean",
     "pad_steps",
+    "project",
 ]

@@ -21,12 +21,20 @@ def convolve(
     return out.permute(0, 2, 3, 1).squeeze(1)
 
 
-class Linear(nn.Linear):
-    """``nn.Linear`` with a bias that starts at zero.
+def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``F.linear``. On a CPU, large float32 products run as 1x1 convolutions.
 
-    On a CPU, large float32 products run as 1x1 convolutions: torch gives those to oneDNN, which uses the widest
-    instructions of any maker's processor, and plain products to MKL, which on AMD's does not.
+    Torch gives those to oneDNN, which uses the widest instructions of any maker's processor, and plain products to
+    MKL, which on AMD's does not.
     """
+    is_large = x.is_cpu and not torch.jit.is_tracing() and x.numel() * len(weight) >= _MIN_CONV_PRODUCTS
+    if not is_large or torch.is_autocast_enabled("cpu"):
+        return F.linear(x, weight, bias)
+    return convolve(x.reshape(1, -1, x.shape[-1]), weight.unsqueeze(-1), bias).view(*x.shape[:-1], -1)
+
+
+class Linear(nn.Linear):
+    """``nn.Linear`` by way of ``project``, with a bias that starts at zero."""
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -34,11 +42,7 @@ class Linear(nn.Linear):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        is_large = x.is_cpu and not torch.jit.is_tracing() and x.numel() * self.out_features >= _MIN_CONV_PRODUCTS
-        if not is_large or torch.is_autocast_enabled("cpu"):
-            return super().forward(x)
-        out = convolve(x.reshape(1, -1, self.in_features), self.weight.unsqueeze(-1), self.bias)
-        return out.view(*x.shape[:-1], -1)
+        return project(x, self.weight, self.bias)
 
     def zero_(self) -> "Linear":
         """Start with an output of zero, so that a new branch leaves a trained model as it was."""
