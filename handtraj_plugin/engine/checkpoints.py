@@ -18,6 +18,7 @@ from .record import is_plain, is_record
 FORMAT_VERSION = 1
 NEW_MODULES = ("stream_encoders.", "neck.")
 _HEADS = ("head.cls_", "head.reg_", "head.normaliser")
+_OPTIONAL = ("head.normaliser", "exemplars.")  # without these, weights give the answers that they always gave
 _MAX_BYTES = 8 * 2**30
 _FEATURE_NAMES = dict(
     video_dim="video features of width",
@@ -134,7 +135,7 @@ def fit_weights(
     heads = _HEADS if any(name.startswith(_HEADS[0]) for name in own) else ("head.",)
     if reset_heads:
         weights = {name: value for name, value in weights.items() if not name.startswith(heads)}
-    optional = ("head.normaliser", *(NEW_MODULES if warm_start else ()), *(heads if reset_heads else ()))
+    optional = (*_OPTIONAL, *(NEW_MODULES if warm_start else ()), *(heads if reset_heads else ()))
     stored_settings = checkpoint.get("meta", {}).get("settings", {})
     problems = {
         "lacks": [name for name in own if name not in weights and not name.startswith(optional)],

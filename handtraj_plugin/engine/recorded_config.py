@@ -23,7 +23,7 @@ from .record import OF_ONE_RUN, check_record, registered
 
 _WORD = re.compile(r"([\w@ -]|(?<=\d)\.(?=\d)){0,64}")  # a dot only inside a number, as in R1@0.5
 _LIMITS = {  # by how an option's name ends; the first that fits
-    ("dim", "width", "hidden"): 2**16,
+    ("dim", "width", "hidden", "capacity"): 2**16,
     ("_sec",): MAX_CLIP_SEC,
     ("blocks", "layers", "levels"): 24,
     ("samples_per_step",): 64,

@@ -12,4 +12,5 @@ model = dict(
         channel_dropout=0.6,
     ),
     head=dict(type="MatchHead", max_spans=5),
+    exemplars=dict(capacity=1024),
 )

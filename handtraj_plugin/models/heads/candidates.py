@@ -16,6 +16,7 @@ from ..layers import EXCLUDED
 
 _LENGTHS_PER_DOUBLING, _STARTS_PER_LENGTH = 3, 5
 _USUAL_LOG_LENGTH = 2.0
+_MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
 _KEPT, _COMPARED = 1024, 64  # of the likeliest candidates: in all, and for each span picked
 _SAME_MOMENT, _SAME_SPAN = 0.3, 0.5  # IoU
 
@@ -72,6 +73,15 @@ def span_logits(curves: Curves) -> tuple[Tensor, Candidates]:
     logits = logits + at(first, spans.starts) + at(last, spans.stops)
     logits = logits.addcmul(at(inside, spans.stops) - at(inside, spans.starts), spans.shares[0])
     return logits.addcmul(sides, spans.shares[1]), spans
+
+
+def coverage(spans: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The answers as candidates measure them, NaN made empty; and ``(B, T)``, how much of each step one covers."""
+    half = (spans.diff() / 2).clamp(min=_MIN_STEPS / 2)
+    answers = (spans.mean(-1, keepdim=True) + 0.5 + torch.cat([-half, half], -1)).nan_to_num()
+    steps = torch.arange(mask.shape[1], device=mask.device)
+    covered = torch.minimum(steps + 1, answers[..., 1:]) - torch.maximum(steps, answers[..., :1])
+    return answers, covered.clamp(min=0).amax(1) * mask
 
 
 def span_targets(spans: Candidates, answers: Tensor) -> Tensor:

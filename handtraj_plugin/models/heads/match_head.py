@@ -7,10 +7,9 @@ from torch.nn import functional as F
 
 from ...registry import MODELS
 from ..layers import EXCLUDED, masked_mean, project
-from .candidates import Curves, pick_spans, span_logits, span_targets
+from .candidates import Curves, coverage, pick_spans, span_logits, span_targets
 
 _SCALE = 8.0  # of a cosine, as a logit
-_MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
 _SHARPNESS = 8  # the power of its IoU by which a candidate counts as the answer
 _BLUR = 2  # steps: an object is in view for longer than it is acted on
 _STEP_WEIGHT, _ABSENT_WEIGHT, _RIVAL_WEIGHT = 0.3, 0.1, 2.0  # beside 1 for the span's loss and the ranking loss
@@ -44,10 +43,12 @@ class MatchHead(nn.Module):
         clip_index: Tensor,
         cosines: Tensor | None,
         lean: Tensor | None = None,
+        recalled: Tensor | None = None,
     ) -> Curves:
         """``steps (N, T, C)`` and ``queries (B, C)`` are the backbone's; ``cosines (B, T)`` is the untrained score.
 
-        ``lean (B,)`` gives that score further weight in the choice of a span.
+        ``lean (B,)`` gives that score further weight in the choice of a span, which also heeds the logits
+        ``recalled (B, T)``. Neither changes a step's probability.
         """
         wide = queries.reshape(-1, self.members, self.member_width) * self.member_width**0.5
         roles = self.roles.weight.view(4, self.members, -1, self.member_width) @ wide.permute(1, 2, 0)
@@ -59,7 +60,8 @@ class MatchHead(nn.Module):
         if cosines is not None:
             cosines = cosines.repeat(apart, 1)
             fits = fits + weights[:, :5, None] * _standardised(cosines, mask)[:, None]
-        match = fits[:, :1] - masked_mean(fits[:, 0, :, None], mask)[..., None]
+        match = fits[:, 0] if recalled is None else fits[:, 0] + recalled
+        match = (match - masked_mean(match[..., None], mask))[:, None]
         leaning = torch.zeros_like(match)
         if cosines is not None and lean is not None:
             leaning = (lean[:, None] * _standardised(_blurred(cosines, mask), mask))[:, None]
@@ -80,7 +82,7 @@ class MatchHead(nn.Module):
         """For the true ``spans (B, K, 2)`` in steps, NaN for none: which span, which step, and is it this step."""
         logits, spans_of = span_logits(curves)
         logits, at_steps = (x.unflatten(0, (-1, len(spans))) for x in (logits, curves.logits))  # by member
-        answers, covered = _coverage(spans, mask := curves.mask[: len(spans)])
+        answers, covered = coverage(spans, mask := curves.mask[: len(spans)])
         ious = span_targets(spans_of, answers) * (logits[0] > EXCLUDED / 2)
         targets = (ious / ious.amax(1, keepdim=True).clamp(min=1e-6)) ** _SHARPNESS
         each = F.binary_cross_entropy_with_logits(at_steps, covered.expand_as(at_steps), reduction="none")
@@ -98,7 +100,7 @@ class MatchHead(nn.Module):
         The second makes a score mean the same in every clip. ``rivals`` and ``keys`` are ``MatchBackbone.rivals``'s.
         """
         is_real, own = keys != 0, curves.logits.unflatten(0, (-1, len(spans)))
-        covered, probes = _coverage(spans, curves.mask[: len(spans)])[1], _SCALE * len(own) / self.members * rivals
+        covered, probes = coverage(spans, curves.mask[: len(spans)])[1], _SCALE * len(own) / self.members * rivals
         logits = _apart(probes[None], len(own)) @ _apart(steps, len(own)).mT + self.bias  # (members, N, R, T)
         is_same = torch.isclose(keys[: len(spans), None], keys)
         in_clip = (clip_index == torch.arange(len(steps), device=steps.device)[:, None]).float()
@@ -137,7 +139,9 @@ def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) 
     """
     rows = probes.flatten(0, 1)
     with_each = project(steps, rows).mT[None] if parts == 1 else _apart(rows[None], parts) @ _apart(steps, parts).mT
-    return with_each.unflatten(2, probes.shape[:2])[:, clip_index, torch.arange(probes.shape[0], device=probes.device)].flatten(0, 1)
+    return with_each.unflatten(2, probes.shape[:2])[
+        :, clip_index, torch.arange(probes.shape[0], device=probes.device)
+    ].flatten(0, 1)
 
 
 def _apart(x: Tensor, parts: int) -> Tensor:
@@ -155,15 +159,6 @@ def _blurred(values: Tensor, mask: Tensor) -> Tensor:
 def _standardised(values: Tensor, mask: Tensor) -> Tensor:
     values = (values - masked_mean(values[..., None], mask)) * mask
     return values * (masked_mean(values[..., None] ** 2, mask) + 1e-8).rsqrt()
-
-
-def _coverage(spans: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """The answers as candidates measure them, NaN made empty; and ``(B, T)``, how much of each step one covers."""
-    half = (spans.diff() / 2).clamp(min=_MIN_STEPS / 2)
-    answers = (spans.mean(-1, keepdim=True) + 0.5 + torch.cat([-half, half], -1)).nan_to_num()
-    steps = torch.arange(mask.shape[1], device=mask.device)
-    covered = torch.minimum(steps + 1, answers[..., 1:]) - torch.maximum(steps, answers[..., :1])
-    return answers, covered.clamp(min=0).amax(1) * mask
 
 
 def _shares(weights: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...structures.peaks import peak_spans, smoothed
 from ..heads.match_head import products
 from ..layers import Novelty
+from .exemplars import Resemblances
 
 _FRAMES_JUDGED = 32  # of a clip
 _WORDING_RIDGE, _SCENE_RIDGE = 1e-3, 1e-2
@@ -31,6 +32,7 @@ class EncodedSteps(NamedTuple):
     frames: Tensor  # the input itself, not a copy
     inverse_norms: Tensor  # (N, T), of the frames; 0 for a blank one
     novelty: Tensor  # (N,), of the scene
+    resemblances: Resemblances | None = None
 
 
 class EncodedQueries(NamedTuple):

@@ -18,6 +18,7 @@ from ..backbones.groundnlq import EncodedClips
 from ..layers import full_precision, pad_steps
 from ..necks.gated_fusion import ProjectedStream
 from . import late_fusion
+from .exemplars import Exemplars
 from .late_fusion import EncodedQueries, EncodedSteps, UntrainedFallback
 from .outputs import Outputs, decode
 
@@ -45,7 +46,8 @@ class NLQLocalizer(BaseModel):
     a space. The loss needs ``spans (B, 2)`` in steps, and takes ``other_spans (B, K, 2)``; NaN stands for no answer.
 
     Work that does not depend on the query is done once for each clip, in ``encode``; with a ``late_fusion`` backbone
-    that is nearly all, and ``fallback`` has the options of its ``UntrainedFallback``. Widths follow the backbone's.
+    that is nearly all; ``fallback`` has the options of its ``UntrainedFallback``, and ``exemplars`` those of its
+    ``Exemplars``, if it is to have any. Widths follow the backbone's.
     With ``amp``, True or ``'float16'``, the network multiplies in 16 bits; weights, losses and spans stay in float32.
     """
 
@@ -57,6 +59,7 @@ class NLQLocalizer(BaseModel):
         stream_encoders: Mapping[str, dict] | None = None,
         neck: dict | None = None,
         fallback: dict | None = None,
+        exemplars: dict | None = None,
         amp: bool | str = False,
         data_preprocessor: dict | None = None,
     ) -> None:
@@ -75,10 +78,12 @@ class NLQLocalizer(BaseModel):
         self.neck = build(MODELS, neck, width=width, streams=list(encoders))
         if self.late_fusion:
             self.fallback = UntrainedFallback(video_dim=self.backbone.video_dim, **(fallback or {}))
+            sizes = dict(video_dim=self.backbone.video_dim, text_dim=2 * self.backbone.text_dim)
+            self.exemplars = None if exemplars is None else Exemplars(**sizes, **exemplars)
 
     def forward(self, inputs: Inputs, data_samples: Sequence[NLQDataSample] = (), mode: str = "tensor") -> Any:
         if mode == "loss":
-            return self.loss(inputs)
+            return self.loss(inputs, data_samples)
         if mode == "predict":
             return self.predict(inputs, data_samples)
         return self.outputs(inputs).head
@@ -104,8 +109,13 @@ class NLQLocalizer(BaseModel):
                 x, gates = self.neck(x, mask, None, None, streams)
             steps = self.backbone.relate_steps(x, mask)
         with full_precision(video):
-            novelty = video.new_zeros(len(video)) if self.training else self.fallback.scene_novelty(video, mask)
-            return EncodedSteps(steps, mask, gates, video, late_fusion.inverse_norms(video, mask), novelty)
+            scales = late_fusion.inverse_norms(video, mask)
+            if self.training:
+                return EncodedSteps(steps, mask, gates, video, scales, video.new_zeros(len(video)))
+            resemblances = self.exemplars and self.exemplars.compare(video, mask, scales)
+            return EncodedSteps(
+                steps, mask, gates, video, scales, self.fallback.scene_novelty(video, mask), resemblances
+            )
 
     def encode_queries(self, inputs: Inputs) -> EncodedQueries:
         """For late fusion: what ``curve`` can use again for any clip. No video is needed."""
@@ -122,8 +132,8 @@ class NLQLocalizer(BaseModel):
                 self.backbone.text_scale.observe(pooled)
             return EncodedQueries(self.backbone.embed_text(pooled), pooled, embeddings, novelty)
 
-    def loss(self, inputs: Inputs) -> dict[str, Tensor]:
-        """The losses, and the mean gates for the log."""
+    def loss(self, inputs: Inputs, data_samples: Sequence[NLQDataSample] = ()) -> dict[str, Tensor]:
+        """The losses, and the mean gates for the log. Only answers with ``data_samples`` become exemplars."""
         spans, encoded = inputs["spans"], self.encode(inputs)
         if self.late_fusion or "other_spans" in inputs:
             spans = torch.cat([spans[:, None], inputs.get("other_spans", spans[:, None][:, :0])], 1)
@@ -139,6 +149,9 @@ class NLQLocalizer(BaseModel):
                 losses |= self.head.rival_loss(encoded.steps, *rivals, inputs["clip_index"], output, spans)
                 if self.training:
                     self.fallback.observe(inputs)
+                if self.training and self.exemplars and data_samples:
+                    answers = inputs["clip_index"], spans[:, 0], queries.pooled, [x.query.uid for x in data_samples]
+                    self.exemplars.observe(encoded.frames, encoded.mask, *answers)
         return losses | {f"gate_{name}": gate.mean() for name, gate in gates.items()}
 
     @torch.no_grad()
@@ -168,10 +181,10 @@ class NLQLocalizer(BaseModel):
 
     def _curves(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> tuple[Any, Tensor | None]:
         with full_precision(index):
-            cosines = late_fusion.cosines(clips, queries, index)
-            return self.head(
-                clips.steps, clips.mask, queries.vectors, index, cosines, self.fallback.lean(queries)
-            ), cosines
+            cosines, lean, recalled = late_fusion.cosines(clips, queries, index), self.fallback.lean(queries), None
+            if self.exemplars and clips.resemblances:
+                recalled = self.exemplars(clips.resemblances, queries.pooled, index)
+            return self.head(clips.steps, clips.mask, queries.vectors, index, cosines, lean, recalled), cosines
 
     def _late_outputs(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> Outputs:
         curves, cosines = self._curves(clips, queries, index)

@@ -1,0 +1,127 @@
+"""Training answers, remembered one by one, as a second opinion on where a span lies."""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..heads.candidates import coverage
+from ..layers import convolve, masked, masked_mean, project
+
+_MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
+_RIDGE = 1.0
+_NEAREST = 16  # exemplars that a step keeps
+_LOOK_SHARPNESS, _WORDING_SHARPNESS = 1.5, 8.0  # logits for a deviation of the looks' likeness, and for a cosine
+_FLOOR = 0.3  # of chance: the least that a step can be like an answer
+_MIN_CHANGE = 1e-4  # of a unit frame: less is rounding, as in blank or frozen video
+_MAX_BLUR = 32  # steps
+
+
+class Resemblances(NamedTuple):
+    """For each step of ``N`` clips, the exemplars most like it. Both are ``(N, T, nearest)``."""
+
+    places: Tensor
+    odds: Tensor  # how many times likelier than by chance
+
+
+class _Solved(NamedTuple):
+    probes: Tensor  # (S, video_dim): each finds what sets one exemplar's look apart from the others'
+    questions: Tensor  # (S, text_dim), unit vectors about ``centre``
+    centre: Tensor
+    bell: Tensor  # (S, 1, taps): the blur over time
+
+
+class Exemplars(nn.Module):
+    """Holds the mean look and the question of the last ``capacity`` training answers.
+
+    A step supports a question as far as it looks like the answers to similar questions, and unlike the others. The
+    network blends all of a question's answers into one direction; this keeps a single example of a rare action or
+    object whole. ``weight`` is its say beside the network's. Nothing here is trained by gradients.
+    """
+
+    looks: Tensor
+    questions: Tensor
+    lengths: Tensor
+    ids: Tensor
+    ages: Tensor
+
+    def __init__(self, *, video_dim: int, text_dim: int, capacity: int = 1024, weight: float = 1.25) -> None:
+        super().__init__()
+        if not 1 <= capacity <= _MAX_CAPACITY:
+            raise ValueError(f"the exemplars' capacity must be from 1 to {_MAX_CAPACITY}, not {capacity}")
+        self.weight = weight
+        self.register_buffer("looks", torch.zeros(capacity, video_dim))
+        self.register_buffer("questions", torch.zeros(capacity, text_dim))
+        self.register_buffer("lengths", torch.zeros(capacity))  # in steps
+        self.register_buffer("ids", torch.full((capacity,), -1))
+        self.register_buffer("ages", torch.zeros(capacity, dtype=torch.long))  # batches since it was seen
+        self._cached: tuple[tuple[int, int], _Solved | None] | None = None
+
+    @torch.no_grad()
+    def observe(
+        self, frames: Tensor, mask: Tensor, clip_index: Tensor, spans: Tensor, questions: Tensor, uids: Sequence[str]
+    ) -> None:
+        """Remember ``B`` answers, ``spans (B, 2)`` in steps, each in its old place or that of the longest unseen."""
+        valid = mask[clip_index]
+        covered = coverage(spans[:, None], valid)[1]
+        lengths = covered.sum(1, keepdim=True)
+        shares = (covered / lengths.clamp(min=1e-6) - valid / valid.sum(1, keepdim=True)) * (lengths > 0)
+        looks = (shares @ F.normalize(masked(frames, mask), dim=-1))[
+            clip_index, torch.arange(len(spans)).to(clip_index)
+        ]
+        ids = torch.tensor([zlib.crc32(uid.encode(errors="replace")) for uid in uids[: len(self.ids)]]).to(self.ids)
+        is_known, places = (ids[:, None] == self.ids).max(1)
+        self.ages.add_(1).masked_fill_((ids[:, None] == self.ids).any(0), 0)
+        oldest = self.ages.argsort(descending=True, stable=True)
+        places = torch.where(is_known, places, oldest[(~is_known).cumsum(0) - 1])
+        self.ages.index_fill_(0, places, 0)
+        for kept, new in (
+            (self.looks, looks),
+            (self.questions, questions),
+            (self.lengths, lengths[:, 0]),
+            (self.ids, ids),
+        ):
+            kept.index_copy_(0, places, new[: len(ids)].to(kept.dtype))
+
+    def compare(self, frames: Tensor, mask: Tensor, inverse_norms: Tensor) -> Resemblances | None:
+        """The work for ``frames (N, T, C)`` that no question changes. None while nothing is remembered."""
+        if (solved := self._solved()) is None:
+            return None
+        likeness = masked(project(frames, solved.probes), mask) * inverse_norms[..., None]
+        likeness = masked(likeness - masked_mean(likeness, mask)[:, None], mask)
+        likeness = convolve(likeness, solved.bell, None, groups=len(solved.bell))
+        logits = likeness * (_LOOK_SHARPNESS * (likeness.square().mean(-1, keepdim=True) + _MIN_CHANGE**2).rsqrt())
+        shares, places = logits.softmax(-1).topk(min(_NEAREST, len(solved.bell)))
+        return Resemblances(places, (shares - shares[..., -1:]) * len(solved.bell))  # so that a tie changes nothing
+
+    def forward(self, clips: Resemblances, questions: Tensor, clip_index: Tensor) -> Tensor:
+        """``(B, T)``: logits that a step answers each of ``questions (B, C)``."""
+        solved = self._solved()
+        assert solved is not None
+        alike = (_WORDING_SHARPNESS * F.linear(F.normalize(questions - solved.centre), solved.questions)).softmax(-1)
+        places, odds = (x.index_select(0, clip_index) for x in clips)
+        return self.weight * ((alike.gather(1, places.flatten(1)).view_as(odds) * odds).sum(-1) + _FLOOR).log()
+
+    def _solved(self) -> _Solved | None:
+        """Kept until an exemplar changes."""
+        state = self.looks.data_ptr(), self.looks._version
+        if self._cached is None or self._cached[0] != state:
+            self._cached = state, _solve(self.looks, self.questions, self.lengths)
+        return self._cached[1]
+
+
+def _solve(looks: Tensor, questions: Tensor, lengths: Tensor) -> _Solved | None:
+    if not (is_real := looks.norm(dim=1) > _MIN_CHANGE).any():
+        return None
+    units, questions = F.normalize(looks[is_real].float().cpu()), questions[is_real]
+    probes = torch.linalg.solve(units @ units.T + _RIDGE * torch.eye(len(units)), units)
+    probes = probes * (probes * units).sum(1, keepdim=True).rsqrt()
+    blur = 0.5 + float((lengths[is_real].median() / 8).clamp(0, _MAX_BLUR))  # a look is a mean over a whole answer
+    bell = (
+        (-0.5 * (torch.arange(-round(3 * blur), round(3 * blur) + 1) / blur) ** 2).softmax(0).repeat(len(units), 1, 1)
+    )
+    centre = questions.mean(0)
+    return _Solved(probes.contiguous().to(looks), F.normalize(questions - centre), centre, bell.to(looks))
