@@ -11,6 +11,7 @@ from .candidates import Curves, coverage, pick_spans, span_logits, span_targets
 
 _SCALE = 8.0  # of a cosine, as a logit
 _SHARPNESS = 8  # the power of its IoU by which a candidate counts as the answer
+_CONTRAST = 1.0, -0.3, -0.3  # a match counts inside a span, and against it just before and after
 _BLUR = 2  # steps: an object is in view for longer than it is acted on
 _STEP_WEIGHT, _ABSENT_WEIGHT, _RIVAL_WEIGHT = 0.3, 0.1, 2.0  # beside 1 for the span's loss and the ranking loss
 
@@ -32,7 +33,7 @@ class MatchHead(nn.Module):
             layer.weight.data *= 0.1
         nn.init.zeros_(self.roles.bias)
         self.weights.bias.data = torch.tensor([0.5, -0.1, -0.1, 0, 0, 0, -0.2])  # of the untrained score, and lengths
-        self.contrast = nn.Parameter(torch.tensor([1.0, -0.3, -0.3]))  # a match counts inside a span, against beside
+        self.contrast = nn.Parameter(torch.tensor(_CONTRAST))
         self.bias = nn.Parameter(torch.tensor(-2.0))
 
     def forward(
@@ -60,12 +61,13 @@ class MatchHead(nn.Module):
         if cosines is not None:
             cosines = cosines.repeat(apart, 1)
             fits = fits + weights[:, :5, None] * _standardised(cosines, mask)[:, None]
-        match = fits[:, 0] if recalled is None else fits[:, 0] + recalled
-        match = (match - masked_mean(match[..., None], mask))[:, None]
+        match = _centred(fits[:, 0], mask)[:, None]
         leaning = torch.zeros_like(match)
         if cosines is not None and lean is not None:
             leaning = (lean[:, None] * _standardised(_blurred(cosines, mask), mask))[:, None]
         means = torch.cat([leaning, fits[:, 1:3]], 1) + self.contrast[:, None] * match
+        if recalled is not None:
+            means = means + means.new_tensor(_CONTRAST)[:, None] * _centred(recalled, mask)[:, None]
         return Curves(torch.cat([means, fits[:, 3:]], 1) * mask[:, None], weights[:, 5:], fits[:, 0] + self.bias, mask)
 
     def step_logits(self, steps: Tensor, mask: Tensor, queries: Tensor, cosines: Tensor | None) -> Tensor:
@@ -156,8 +158,12 @@ def _blurred(values: Tensor, mask: Tensor) -> Tensor:
     return sums / shares.clamp(min=1e-6)
 
 
+def _centred(values: Tensor, mask: Tensor) -> Tensor:
+    return values - masked_mean(values[..., None], mask)
+
+
 def _standardised(values: Tensor, mask: Tensor) -> Tensor:
-    values = (values - masked_mean(values[..., None], mask)) * mask
+    values = _centred(values, mask) * mask
     return values * (masked_mean(values[..., None] ** 2, mask) + 1e-8).rsqrt()
 
 

@@ -12,7 +12,7 @@ from ..heads.candidates import coverage
 from ..layers import convolve, masked, masked_mean, project
 
 _MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
-_RIDGE = 1.0
+_RIDGE = 5.0
 _NEAREST = 16  # exemplars that a step keeps
 _LOOK_SHARPNESS, _WORDING_SHARPNESS = 1.5, 8.0  # logits for a deviation of the looks' likeness, and for a cosine
 _FLOOR = 0.3  # of chance: the least that a step can be like an answer
@@ -48,7 +48,7 @@ class Exemplars(nn.Module):
     ids: Tensor
     ages: Tensor
 
-    def __init__(self, *, video_dim: int, text_dim: int, capacity: int = 1024, weight: float = 1.25) -> None:
+    def __init__(self, *, video_dim: int, text_dim: int, capacity: int = 1024, weight: float = 1.0) -> None:
         super().__init__()
         if not 1 <= capacity <= _MAX_CAPACITY:
             raise ValueError(f"the exemplars' capacity must be from 1 to {_MAX_CAPACITY}, not {capacity}")
