@@ -6,11 +6,13 @@ import zlib
 
 import numpy as np
 import pytest
+import torch
 
 from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.apis import train
 from handtraj_plugin.apis.study import study
 from handtraj_plugin.apis.untrained import test_untrained
+from handtraj_plugin.engine.checkpoints import read_checkpoint
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
@@ -169,3 +171,17 @@ def test_a_study_that_cannot_work_is_refused_before_any_training(taught, tmp_pat
     with pytest.raises(InputError, match=message):
         study(**{"configs": "small/match", "data_root": taught[0], "work_dir": tmp_path} | options)
     assert not list(tmp_path.iterdir())
+
+
+def test_each_labelled_answer_is_an_exemplar_and_a_checkpoint_without_them_keeps_its_answers(taught, tmp_path):
+    root, checkpoint = taught
+    stored = read_checkpoint(checkpoint)
+    assert stored["state_dict"]["exemplars.looks"].any(1).sum() == 16
+    stored["state_dict"] = {k: v for k, v in stored["state_dict"].items() if not k.startswith("exemplars.")}
+    torch.save(stored, older := tmp_path / "older.pth")
+
+    def spans(checkpoint, weight=1.0):
+        found = answers(checkpoint, root, tmp_path, cfg_options={"model.exemplars.weight": weight})[1]
+        return [one.spans_sec.tolist() for one in found]
+
+    assert spans(older) == spans(checkpoint, weight=0.0) != spans(checkpoint)
