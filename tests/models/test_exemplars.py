@@ -62,3 +62,9 @@ def test_video_that_never_changes_teaches_nothing_and_favours_no_step(frame):
     assert memory.compare(frames, mask, inverse_norms(frames, mask)) is None
     teach(memory, [0, 1, 2])
     assert recall(memory, still, mask, WORDS[:3]).std(1).max() < 0.01 < recall(memory, frames, mask, WORDS[:3]).std()
+
+
+@pytest.mark.parametrize("name, value", [("capacity", 0), ("capacity", 2.5), ("capacity", 9000), ("weight", "much")])
+def test_an_impossible_option_is_refused_before_training(name, value):
+    with pytest.raises(ValueError, match=f"exemplars.{name} must be"):
+        Exemplars(video_dim=4, text_dim=4, **{name: value})

@@ -50,8 +50,10 @@ class Exemplars(nn.Module):
 
     def __init__(self, *, video_dim: int, text_dim: int, capacity: int = 1024, weight: float = 1.0) -> None:
         super().__init__()
-        if not 1 <= capacity <= _MAX_CAPACITY:
-            raise ValueError(f"the exemplars' capacity must be from 1 to {_MAX_CAPACITY}, not {capacity}")
+        if not (isinstance(capacity, int) and 1 <= capacity <= _MAX_CAPACITY):
+            raise ValueError(f"exemplars.capacity must be a whole number from 1 to {_MAX_CAPACITY}, not {capacity!r}")
+        if not (isinstance(weight, int | float) and 0 <= weight < torch.inf):
+            raise ValueError(f"exemplars.weight must be a number of at least 0, not {weight!r}")
         self.weight = weight
         self.register_buffer("looks", torch.zeros(capacity, video_dim))
         self.register_buffer("questions", torch.zeros(capacity, text_dim))
