@@ -112,7 +112,7 @@ class NLQLocalizer(BaseModel):
             scales = late_fusion.inverse_norms(video, mask)
             if self.training:
                 return EncodedSteps(steps, mask, gates, video, scales, video.new_zeros(len(video)))
-            resemblances = self.exemplars and self.exemplars.compare(video, mask, scales)
+            resemblances = self.exemplars.compare(video, mask, scales) if self.exemplars else None
             return EncodedSteps(
                 steps, mask, gates, video, scales, self.fallback.scene_novelty(video, mask), resemblances
             )
