@@ -214,3 +214,10 @@ def test_the_loss_needs_no_value_on_the_host_and_no_particular_device(config, mo
     loss = model.parse_losses(model.to("meta")(inputs, mode="loss"))[0]
     loss.backward()
     assert all(parameter.grad.is_meta for parameter in model.parameters())
+
+
+def test_a_loss_of_the_released_signature_is_still_called():
+    model = make("small/groundnlq")
+    model.loss = lambda inputs: {"loss": inputs["spans"].sum()}
+    inputs = batch(model)
+    assert model(inputs, [], mode="loss") == {"loss": inputs["spans"].sum()}

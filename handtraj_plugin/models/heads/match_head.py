@@ -141,9 +141,8 @@ def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) 
     """
     rows = probes.flatten(0, 1)
     with_each = project(steps, rows).mT[None] if parts == 1 else _apart(rows[None], parts) @ _apart(steps, parts).mT
-    return with_each.unflatten(2, probes.shape[:2])[
-        :, clip_index, torch.arange(probes.shape[0], device=probes.device)
-    ].flatten(0, 1)
+    with_each = with_each.unflatten(2, probes.shape[:2])
+    return with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)].flatten(0, 1)
 
 
 def _apart(x: Tensor, parts: int) -> Tensor:

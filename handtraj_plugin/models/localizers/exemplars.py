@@ -75,8 +75,9 @@ class Exemplars(nn.Module):
             clip_index, torch.arange(len(spans)).to(clip_index)
         ]
         ids = torch.tensor([zlib.crc32(uid.encode(errors="replace")) for uid in uids[: len(self.ids)]]).to(self.ids)
-        is_known, places = (ids[:, None] == self.ids).max(1)
-        self.ages.add_(1).masked_fill_((ids[:, None] == self.ids).any(0), 0)
+        is_same = ids[:, None] == self.ids
+        is_known, places = is_same.max(1)
+        self.ages.add_(1).masked_fill_(is_same.any(0), 0)
         oldest = self.ages.argsort(descending=True, stable=True)
         places = torch.where(is_known, places, oldest[(~is_known).cumsum(0) - 1])
         self.ages.index_fill_(0, places, 0)

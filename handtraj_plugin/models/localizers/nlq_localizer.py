@@ -82,8 +82,8 @@ class NLQLocalizer(BaseModel):
             self.exemplars = None if exemplars is None else Exemplars(**sizes, **exemplars)
 
     def forward(self, inputs: Inputs, data_samples: Sequence[NLQDataSample] = (), mode: str = "tensor") -> Any:
-        if mode == "loss":
-            return self.loss(inputs, data_samples)
+        if mode == "loss":  # users' early-fusion subclasses override the released ``loss(inputs)``
+            return self.loss(inputs, data_samples) if self.late_fusion else self.loss(inputs)
         if mode == "predict":
             return self.predict(inputs, data_samples)
         return self.outputs(inputs).head
