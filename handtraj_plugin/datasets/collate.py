@@ -1,5 +1,6 @@
 """From the pipeline's results for several clips to a localizer's inputs."""
 
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,10 @@ def _padded(arrays: Sequence[np.ndarray], length: int, fill: float = 0) -> torch
     for row, array in zip(batch, arrays, strict=True):
         row[tuple(map(slice, array.shape))] = array
     return torch.from_numpy(batch)
+
+
+def _number(name: str) -> int:
+    return zlib.crc32(name.encode(errors="replace"))
 
 
 def data_sample(query: Query, grid: TimeGrid) -> NLQDataSample:
@@ -46,6 +51,7 @@ def nlq_collate(clips: Sequence[dict], round_steps: int = 1) -> dict:
         inputs["embeddings"] = torch.from_numpy(np.concatenate([clip["embeddings"] for clip in clips]))
     if all("spans_sec" in clip for clip in clips):
         inputs["spans"] = torch.from_numpy(np.concatenate([c["grid"].to_steps(c["spans_sec"]) for c in clips])).float()
+        inputs["query_ids"] = torch.tensor([_number(query.uid) for c in clips for query in c["queries"]])
         others = [c["grid"].to_steps(spans) for c in clips for spans in c.get("other_spans_sec", ())]
         if len(others) == len(texts) and (most := max(map(len, others))):
             inputs["other_spans"] = _padded(others, most, np.nan).float()

@@ -15,7 +15,7 @@ from ..engine.record import check_record, differences, record_of
 from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.arrays import reading
-from ..models.localizers.late_fusion import NO_EMBEDDINGS
+from ..models.localizers.fallback import NO_EMBEDDINGS
 from ..models.localizers.outputs import Outputs, decode
 from ..registry import MODELS, build
 from ..structures.data_sample import NLQDataSample

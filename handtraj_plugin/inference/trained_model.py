@@ -135,13 +135,13 @@ class TrainedModel:
     @torch.no_grad()
     def promise(self, clips: Iterable[ModelClip], text: Inputs) -> list[float]:
         """With late fusion, for one question: about the score of each clip's best span, without finding that span."""
-        question = self.model.encode_queries(text)
-        return [self.model.curve(clip.encoded, question, clip.grid.step_sec).max() for clip in clips]
+        question = self.model.fusion.encode_queries(text)
+        return [self.model.fusion.curve(clip.encoded, question, clip.grid.step_sec).max() for clip in clips]
 
     @torch.no_grad()
     def logits(self, clip: ModelClip, texts: Inputs) -> np.ndarray:
         """With late fusion, ``(B, T)``: each step's score for each question."""
-        chances = self.model.curve(clip.encoded, self.model.encode_queries(texts), clip.grid.step_sec)
+        chances = self.model.fusion.curve(clip.encoded, self.model.fusion.encode_queries(texts), clip.grid.step_sec)
         return torch.from_numpy(chances).logit(1e-7).numpy()
 
     @torch.no_grad()
@@ -149,4 +149,6 @@ class TrainedModel:
         """Whether one question's best score is the chance that it is there: with late fusion, on familiar ground."""
         if not self.model.late_fusion:
             return False
-        return not self.model.fallback.is_unknown(clip.encoded, self.model.encode_queries(text), text["clip_index"])[0]
+        return not self.model.fusion.is_unknown(
+            clip.encoded, self.model.fusion.encode_queries(text), text["clip_index"]
+        )[0]

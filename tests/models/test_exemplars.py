@@ -1,3 +1,5 @@
+import zlib
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -17,8 +19,9 @@ def clip(things, scene=0.0):
 def teach(memory, things, name="clip", frames=None):
     spans = 5 * torch.arange(len(things))[:, None] + torch.tensor([-0.5, 4.5])
     shown, mask = clip(things)
-    uids, index = [f"{name}_{thing}" for thing in things], torch.zeros(len(things), dtype=torch.long)
-    memory.observe(shown if frames is None else frames, mask, index, spans, WORDS[things], uids)
+    ids = torch.tensor([zlib.crc32(f"{name}_{thing}".encode()) for thing in things])
+    frames, index = shown if frames is None else frames, torch.zeros(len(things), dtype=torch.long)
+    memory.observe(frames, mask, inverse_norms(frames, mask), index, spans, WORDS[things], ids)
 
 
 def recall(memory, frames, mask, questions):
@@ -58,7 +61,8 @@ def test_video_that_never_changes_teaches_nothing_and_favours_no_step(frame):
     memory, (frames, mask) = Exemplars(video_dim=64, text_dim=64), clip([0, 1, 2])
     still = frame.expand_as(frames)
     teach(memory, [0, 1, 2], "still", still)
-    memory.observe(frames, mask, torch.tensor([0]), torch.full((1, 2), torch.nan), WORDS[:1], ["never"])
+    never = torch.tensor([0]), torch.full((1, 2), torch.nan), WORDS[:1], torch.tensor([7])
+    memory.observe(frames, mask, inverse_norms(frames, mask), *never)
     assert memory.compare(frames, mask, inverse_norms(frames, mask)) is None
     teach(memory, [0, 1, 2])
     assert recall(memory, still, mask, WORDS[:3]).std(1).max() < 0.01 < recall(memory, frames, mask, WORDS[:3]).std()

@@ -6,13 +6,14 @@ Export traces the models, and a trace takes ``len(x)`` and each ``if`` on a size
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
 from .linear import Linear, TimeConv, convolve, full_precision, masked, masked_mean, pad_steps, project
-from .moments import Novelty, Standardiser
+from .moments import Derived, Novelty, Standardiser
 from .window import EXCLUDED, Window, excluding, head_slopes
 
 __all__ = [
     "EXCLUDED",
     "Attention",
     "ConvStack",
+    "Derived",
     "GroundBlock",
     "Linear",
     "Novelty",

@@ -1,10 +1,30 @@
 """What a model remembers of its training inputs."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Generic, TypeVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 _MAX_CHANNELS = 1024  # of a covariance: wider inputs are judged by their first channels
+
+_Result = TypeVar("_Result")
+
+
+class Derived(Generic[_Result]):
+    """Calls a costly ``function`` of buffers, but only once the first of them has changed or moved."""
+
+    def __init__(self, function: Callable[..., _Result]) -> None:
+        self._function = function
+        self._kept: tuple[tuple[int, int], _Result] | None = None
+
+    def __call__(self, *buffers: Tensor) -> _Result:
+        state = buffers[0].data_ptr(), buffers[0]._version
+        if self._kept is None or self._kept[0] != state:
+            self._kept = state, self._function(*buffers)
+        return self._kept[1]
 
 
 class Standardiser(nn.Module):
@@ -43,11 +63,11 @@ class Novelty(nn.Module):
 
     def __init__(self, width: int, ridge: float) -> None:
         super().__init__()
-        self.ridge, width = ridge, min(width, _MAX_CHANNELS)
+        width = min(width, _MAX_CHANNELS)
         self.register_buffer("count", torch.zeros(()))
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("covariance", torch.zeros(width, width))
-        self._cached: tuple[tuple[int, int], Tensor] | None = None
+        self._form = Derived(partial(_unexplained, ridge=ridge))
 
     @torch.no_grad()
     def observe(self, rows: Tensor) -> None:
@@ -59,17 +79,14 @@ class Novelty(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         """For each of ``rows (..., C)``, the unexplained part's energy over the training rows' variance."""
         rows = self._unit(rows) - self.mean
-        return (F.linear(rows, self.unexplained()) * rows).sum(-1)
-
-    def unexplained(self) -> Tensor:
-        """The quadratic form of ``forward``, kept until the covariance changes."""
-        state = self.covariance.data_ptr(), self.covariance._version
-        if self._cached is None or self._cached[0] != state:
-            covariance = self.covariance.cpu().double()
-            total = covariance.trace().clamp(min=1e-9)
-            form = self.ridge * torch.linalg.inv(covariance + self.ridge * total * torch.eye(len(covariance)))
-            self._cached = state, form.float().to(self.covariance.device)
-        return self._cached[1]
+        return (F.linear(rows, self._form(self.covariance)) * rows).sum(-1)
 
     def _unit(self, rows: Tensor) -> Tensor:
         return F.normalize(rows[..., : len(self.mean)].float(), dim=-1)
+
+
+def _unexplained(covariance: Tensor, ridge: float) -> Tensor:
+    """The quadratic form of ``Novelty.forward``."""
+    exact = covariance.cpu().double()
+    total = exact.trace().clamp(min=1e-9)
+    return (ridge * torch.linalg.inv(exact + ridge * total * torch.eye(len(exact)))).float().to(covariance.device)

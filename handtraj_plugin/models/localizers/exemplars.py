@@ -1,7 +1,5 @@
 """Training answers, remembered one by one, as a second opinion on where a span lies."""
 
-import zlib
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..heads.candidates import coverage
-from ..layers import convolve, masked, masked_mean, project
+from ..layers import Derived, convolve, masked, masked_mean, project
 
 _MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
 _RIDGE = 5.0
@@ -60,21 +58,27 @@ class Exemplars(nn.Module):
         self.register_buffer("lengths", torch.zeros(capacity))  # in steps
         self.register_buffer("ids", torch.full((capacity,), -1))
         self.register_buffer("ages", torch.zeros(capacity, dtype=torch.long))  # batches since it was seen
-        self._cached: tuple[tuple[int, int], _Solved | None] | None = None
+        self._solved = Derived(_solve)
 
     @torch.no_grad()
     def observe(
-        self, frames: Tensor, mask: Tensor, clip_index: Tensor, spans: Tensor, questions: Tensor, uids: Sequence[str]
+        self,
+        frames: Tensor,
+        mask: Tensor,
+        inverse_norms: Tensor,
+        clip_index: Tensor,
+        spans: Tensor,
+        questions: Tensor,
+        ids: Tensor,
     ) -> None:
         """Remember ``B`` answers, ``spans (B, 2)`` in steps, each in its old place or that of the longest unseen."""
         valid = mask[clip_index]
         covered = coverage(spans[:, None], valid)[1]
         lengths = covered.sum(1, keepdim=True)
         shares = (covered / lengths.clamp(min=1e-6) - valid / valid.sum(1, keepdim=True)) * (lengths > 0)
-        looks = (shares @ F.normalize(masked(frames, mask), dim=-1))[
-            clip_index, torch.arange(len(spans)).to(clip_index)
-        ]
-        ids = torch.tensor([zlib.crc32(uid.encode(errors="replace")) for uid in uids[: len(self.ids)]]).to(self.ids)
+        in_each_clip = (shares * inverse_norms[clip_index]) @ masked(frames, mask)
+        looks = in_each_clip[clip_index, torch.arange(len(spans)).to(clip_index)]
+        ids = ids[: len(self.ids)]
         is_same = ids[:, None] == self.ids
         is_known, places = is_same.max(1)
         self.ages.add_(1).masked_fill_(is_same.any(0), 0)
@@ -91,7 +95,7 @@ class Exemplars(nn.Module):
 
     def compare(self, frames: Tensor, mask: Tensor, inverse_norms: Tensor) -> Resemblances | None:
         """The work for ``frames (N, T, C)`` that no question changes. None while nothing is remembered."""
-        if (solved := self._solved()) is None:
+        if (solved := self._solved(self.looks, self.questions, self.lengths)) is None:
             return None
         likeness = masked(project(frames, solved.probes), mask) * inverse_norms[..., None]
         likeness = masked(likeness - masked_mean(likeness, mask)[:, None], mask)
@@ -102,18 +106,11 @@ class Exemplars(nn.Module):
 
     def forward(self, clips: Resemblances, questions: Tensor, clip_index: Tensor) -> Tensor:
         """``(B, T)``: logits that a step answers each of ``questions (B, C)``."""
-        solved = self._solved()
+        solved = self._solved(self.looks, self.questions, self.lengths)
         assert solved is not None
         alike = (_WORDING_SHARPNESS * F.linear(F.normalize(questions - solved.centre), solved.questions)).softmax(-1)
         places, odds = (x.index_select(0, clip_index) for x in clips)
         return self.weight * ((alike.gather(1, places.flatten(1)).view_as(odds) * odds).sum(-1) + _FLOOR).log()
-
-    def _solved(self) -> _Solved | None:
-        """Kept until an exemplar changes."""
-        state = self.looks.data_ptr(), self.looks._version
-        if self._cached is None or self._cached[0] != state:
-            self._cached = state, _solve(self.looks, self.questions, self.lengths)
-        return self._cached[1]
 
 
 def _solve(looks: Tensor, questions: Tensor, lengths: Tensor) -> _Solved | None:

@@ -1,26 +1,24 @@
 """The path through a localizer whose video never reads the question."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional as F
 
-from ...errors import InputError
-from ...structures.peaks import peak_spans, smoothed
+from ...structures.peaks import smoothed
+from ..heads.candidates import Curves
 from ..heads.match_head import products
-from ..layers import Novelty
+from ..layers import full_precision
 from .exemplars import Resemblances
+from .outputs import Inputs, Outputs, all_spans
 
-_FRAMES_JUDGED = 32  # of a clip
-_WORDING_RIDGE, _SCENE_RIDGE = 1e-3, 1e-2
-_PRIOR = 0.7  # training learns its own answers by heart, and so undervalues the untrained score
-_KNOWN_WORDING, _LEAN = 0.3, 3.0  # the novelty past which that score gains more weight, and how fast
-NO_EMBEDDINGS = (
-    "the model was trained with each question's embedding, which these text features lack;"
-    " run `handtraj extract text` with the encoder that made the video features"
-)
+if TYPE_CHECKING:
+    from .nlq_localizer import NLQLocalizer
+
+_STEPS_PER_PASS = 2**18  # of all of a pass's queries together: each step has ten candidate spans
 
 
 class EncodedSteps(NamedTuple):
@@ -44,46 +42,99 @@ class EncodedQueries(NamedTuple):
     novelty: Tensor | None  # (B,), of the wording
 
 
-class UntrainedFallback(nn.Module):
-    """Keeps training from doing harm: wording or a scene unlike any in training gets the untrained answer.
+class LateFusion:
+    """Runs ``model``'s parts as ``match`` does. It holds nothing of its own."""
 
-    ``max_wording`` and ``max_scene`` bound their ``Novelty``. Wording that is partly new, such as a known action on a
-    new object, leans on the untrained score by degrees. A model that was never trained knows nothing.
-    """
+    def __init__(self, model: "NLQLocalizer") -> None:
+        self.model = model
 
-    def __init__(self, *, video_dim: int, max_wording: float = 1.2, max_scene: float = 1.2) -> None:
-        super().__init__()
-        self.max_wording, self.max_scene = max_wording, max_scene
-        self.wording, self.scenes = Novelty(video_dim, _WORDING_RIDGE), Novelty(video_dim, _SCENE_RIDGE)
+    def encode(self, inputs: Inputs) -> EncodedSteps:
+        model, video, mask = self.model, inputs["video"], inputs["video_mask"]
+        with model.precision(video):
+            streams = model.encode_streams(inputs)
+            x, gates = model.backbone.embed_steps(video, mask), {}
+            if model.neck:
+                x, gates = model.neck(x, mask, None, None, streams)
+            steps = model.backbone.relate_steps(x, mask)
+        with full_precision(video):
+            scales = inverse_norms(video, mask)
+            if model.training:
+                return EncodedSteps(steps, mask, gates, video, scales, video.new_zeros(len(video)))
+            novelty = model.fallback.scene_novelty(video, mask)
+            resemblances = model.exemplars.compare(video, mask, scales) if model.exemplars else None
+            return EncodedSteps(steps, mask, gates, video, scales, novelty, resemblances)
 
-    def observe(self, inputs: Mapping[str, Tensor]) -> None:
-        if "embeddings" in inputs:
-            self.wording.observe(inputs["embeddings"])
-            self.scenes.observe(_spread_over(inputs["video"], inputs["video_mask"]).flatten(0, 1))
+    def encode_queries(self, inputs: Inputs) -> EncodedQueries:
+        """What ``curve`` can use again for any clip. No video is needed."""
+        training, backbone, wording = self.model.training, self.model.backbone, self.model.fallback.wording
+        with full_precision(inputs["text"]):
+            embeddings = novelty = None
+            # Weights that were trained without embeddings would take every wording for unknown.
+            if "embeddings" in inputs and (training or wording.count > 0 or backbone.text_scale.count == 0):
+                embeddings = F.normalize(inputs["embeddings"], dim=-1)
+                novelty = None if training else wording(embeddings)
+            pooled = backbone.pool_text(inputs["text"], inputs["text_mask"], embeddings)
+            if training:
+                backbone.text_scale.observe(pooled)
+            return EncodedQueries(backbone.embed_text(pooled), pooled, embeddings, novelty)
 
-    def scene_novelty(self, video: Tensor, mask: Tensor) -> Tensor:
-        return self.scenes(_spread_over(video, mask)).mean(1)
+    def outputs(self, clips: EncodedSteps, inputs: Inputs) -> Outputs:
+        return self._outputs(clips, self.encode_queries(inputs), inputs["clip_index"])
 
-    def is_unknown(self, clips: EncodedSteps, queries: EncodedQueries, clip_index: Tensor) -> Tensor:
-        """``(B,)``: the queries that get the untrained answer."""
+    def passes(self, clips: EncodedSteps, inputs: Inputs) -> Iterator[Outputs]:
+        """``outputs``, for as many queries at a time as is fast."""
+        self.model.fallback.require(inputs.get("embeddings"))
+        queries, size = self.encode_queries(inputs), max(1, _STEPS_PER_PASS // clips.mask.shape[1])
+        for start in range(0, len(queries.vectors), size):
+            some: list[Any] = [None if x is None else x[start : start + size] for x in queries]
+            yield self._outputs(clips, EncodedQueries(*some), inputs["clip_index"][start : start + size])
+
+    def loss(self, clips: EncodedSteps, inputs: Inputs) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """The losses and the gates. In training the model also remembers the batch."""
+        model, index, spans, queries = self.model, inputs["clip_index"], all_spans(inputs), self.encode_queries(inputs)
+        with full_precision(spans):
+            curves = self._curves(clips, queries, index, _cosines(clips, queries, index))
+            losses = model.head.loss(curves, spans)
+            losses |= model.head.rival_loss(clips.steps, *model.backbone.rivals(queries.pooled), index, curves, spans)
+            if model.training:
+                model.fallback.observe(inputs)
+            if model.training and model.exemplars and "query_ids" in inputs:
+                answers = index, spans[:, 0], queries.pooled, inputs["query_ids"]
+                model.exemplars.observe(clips.frames, clips.mask, clips.inverse_norms, *answers)
+        return losses, clips.gates
+
+    @torch.no_grad()
+    def curve(self, clip: EncodedSteps, queries: EncodedQueries, step_sec: float) -> np.ndarray:
+        """For one clip, ``(B, T)`` at little cost: its peak is near the best span's score."""
+        index = torch.zeros(len(queries.vectors), dtype=torch.long, device=clip.steps.device)
+        cosines, steps = _cosines(clip, queries, index), int(clip.mask.sum())
+        logits = self.model.head.step_logits(clip.steps[0], clip.mask, queries.vectors, cosines)
+        curve = logits[:, :steps].sigmoid().cpu().numpy()
+        for row in self.is_unknown(clip, queries, index).nonzero()[:, 0].tolist():
+            assert cosines is not None
+            curve[row] = smoothed(cosines[row, :steps].cpu().numpy(), step_sec)
+        return curve
+
+    def is_unknown(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> Tensor:
+        """``(B,)``: the queries that get the untrained answer. Blank video has none."""
         if queries.novelty is None:
-            return torch.zeros_like(clip_index, dtype=torch.bool)
-        is_new = (queries.novelty > self.max_wording) | (clips.novelty[clip_index] > self.max_scene)
-        return is_new & (clips.inverse_norms.sum(1) > 0)[clip_index]  # blank video has no untrained answer
+            return torch.zeros_like(index, dtype=torch.bool)
+        is_new = self.model.fallback.is_new(queries.novelty, clips.novelty[index])
+        return is_new & (clips.inverse_norms.sum(1) > 0)[index]
 
-    def lean(self, queries: EncodedQueries) -> Tensor | None:
-        """``(B,)``: the further weight of the untrained score, in logits for each of its deviations."""
-        return None if queries.novelty is None else _PRIOR + _LEAN * (queries.novelty - _KNOWN_WORDING).clamp(0, 1)
+    def _curves(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor, cosines: Tensor | None) -> Curves:
+        model, recalled = self.model, None
+        lean = None if queries.novelty is None else model.fallback.lean(queries.novelty)
+        if model.exemplars and clips.resemblances:
+            recalled = model.exemplars(clips.resemblances, queries.pooled, index)
+        return model.head(clips.steps, clips.mask, queries.vectors, index, cosines, lean, recalled)
 
-    def require(self, embeddings: Tensor | None) -> None:
-        """Refuse to answer without embeddings if training had them."""
-        if embeddings is None and self.wording.count > 0:
-            raise InputError(NO_EMBEDDINGS)
-
-
-def _spread_over(video: Tensor, mask: Tensor) -> Tensor:
-    places = (torch.arange(_FRAMES_JUDGED, device=video.device) + 0.5) / _FRAMES_JUDGED
-    return video.gather(1, (places * mask.sum(1, keepdim=True)).long()[..., None].expand(-1, -1, video.shape[2]))
+    def _outputs(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> Outputs:
+        with full_precision(index):
+            cosines = _cosines(clips, queries, index)
+            curves = self._curves(clips, queries, index, cosines)
+        gates = {name: gate[index] for name, gate in clips.gates.items()}
+        return Outputs(curves, gates, cosines, None if cosines is None else self.is_unknown(clips, queries, index))
 
 
 def inverse_norms(frames: Tensor, mask: Tensor) -> Tensor:
@@ -91,15 +142,9 @@ def inverse_norms(frames: Tensor, mask: Tensor) -> Tensor:
     return torch.where(mask & (norms > 1e-12), 1 / norms, 0)
 
 
-def cosines(clips: EncodedSteps, queries: EncodedQueries, clip_index: Tensor) -> Tensor | None:
+def _cosines(clips: EncodedSteps, queries: EncodedQueries, clip_index: Tensor) -> Tensor | None:
     """``(B, T)``: the untrained score."""
     if queries.embeddings is None:
         return None
     found = products(queries.embeddings[:, None], clips.frames, clip_index)[:, 0] * clips.inverse_norms[clip_index]
     return torch.where(clips.mask[clip_index], found, 0)
-
-
-def untrained_answer(
-    cosine: Tensor, mask: Tensor, step_sec: float, max_spans: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return peak_spans(smoothed(cosine[mask].cpu().numpy(), step_sec), max_spans)

@@ -1,15 +1,18 @@
-"""A network's raw output, and the predictions that are made of it."""
+"""A network's inputs and raw output, and the predictions that are made of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ...structures import Prediction
 from ...structures.data_sample import NLQDataSample
 from ..layers import full_precision
-from .late_fusion import untrained_answer
+from .fallback import untrained_answer
+
+Inputs = Mapping[str, Tensor]
 
 
 class Outputs(NamedTuple):
@@ -19,6 +22,12 @@ class Outputs(NamedTuple):
     gates: dict[str, Tensor]  # by stream, (B, blocks)
     cosines: Tensor | None = None  # (B, T): the untrained score
     untrained: Tensor | None = None  # (B,): the queries that get the untrained answer
+
+
+def all_spans(inputs: Inputs) -> Tensor:
+    """``(B, K, 2)``: each query's own answer, and then the others to its question."""
+    own = inputs["spans"][:, None]
+    return torch.cat([own, inputs["other_spans"]], 1) if "other_spans" in inputs else own
 
 
 def decode(head: Any, passes: Iterable[Outputs], samples: Sequence[NLQDataSample]) -> Sequence[NLQDataSample]:
