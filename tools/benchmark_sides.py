@@ -19,7 +19,7 @@ from handtraj_plugin.structures.devices import default_device
 
 _PEER_CONFIG = "configs/ego4d_nlq_v2_internvideo_1e-4.yaml"
 _SEED = 0
-_ANSWER_STEPS = 8
+_ANSWER_STEPS, _ANSWERS_PER_CLIP = 8, 11
 _FURTHER_QUESTIONS = 200  # a round must outlast the spinning of the last side's idle threads
 Answers = dict[str, np.ndarray]  # by query, rows of start, end and score
 
@@ -110,6 +110,7 @@ def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
         for kept in exemplars.looks, exemplars.questions:
             kept.normal_()
         exemplars.lengths.fill_(_ANSWER_STEPS)
+        exemplars.ages.copy_(torch.arange(len(exemplars.ages)) // _ANSWERS_PER_CLIP)
     model.to(default_device()).train(side.train)
     for encoder in model.stream_encoders.values() if side.time_encoders else ():
         encoder.register_forward_pre_hook(lambda *_: _encoder_times.append(-_now()))

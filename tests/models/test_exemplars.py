@@ -24,8 +24,14 @@ def teach(memory, things, name="clip", frames=None):
     memory.observe(frames, mask, inverse_norms(frames, mask), index, spans, WORDS[things], ids)
 
 
-def recall(memory, frames, mask, questions):
-    found = memory.compare(frames, mask, inverse_norms(frames, mask))
+def compare(memory, frames, mask, steps=None):
+    """The network's logit is the product of ``steps`` and a question. By default it has no opinion."""
+    steps = torch.zeros_like(frames) if steps is None else steps
+    return memory.compare(frames, mask, inverse_norms(frames, mask), steps, lambda questions: questions)
+
+
+def recall(memory, frames, mask, questions, steps=None):
+    found = compare(memory, frames, mask, steps)
     return memory(found, questions, torch.zeros(len(questions), dtype=torch.long))
 
 
@@ -38,13 +44,37 @@ def test_one_example_is_found_again_in_another_order_and_scene_and_by_similar_wo
     assert unrelated.std(1).mean() < curves.std(1).mean()
 
 
-def test_padding_and_what_lies_under_it_change_nothing():
+@pytest.mark.parametrize(
+    "lessons, least, most", [([[0, 2, 3], [1, 4, 5]], 0.6, 3 / 4), ([[0, 1, 2], [3, 4, 5]], 0.3, 3 / 7)]
+)
+def test_an_answer_loses_to_its_lookalike_only_if_they_happened_in_one_clip(lessons, least, most):
+    """Each twin claims at most half of a step, and the unseen rival has a sixth."""
+    memory = Exemplars(video_dim=64, text_dim=64)
+    for things in lessons:
+        teach(memory, things)
+    place = {int(thing): place for place, thing in enumerate((memory.questions[:6] @ WORDS.T).argmax(1))}
+    memory.looks[place[1]] = memory.looks[place[0]]
+    wins = compare(memory, *clip([7, 0, 0, 0, 8, 9, 10, 11])).wins[0]
+    assert least < wins[:, place[0]].max() <= most
+
+
+def test_a_step_that_the_network_gives_to_a_question_of_the_same_clip_counts_against_the_one_asked():
+    memory, (frames, mask) = Exemplars(video_dim=64, text_dim=64), clip([0, 0, 7, 8, 0, 0])
+    teach(memory, [0, 1, 2])
+    for taken, best in (slice(0, 10), range(20, 30)), (slice(20, 30), range(10)):
+        steps = torch.zeros_like(frames)
+        steps[:, taken] = 0.2 * WORDS[1]
+        assert recall(memory, frames, mask, WORDS[:1], steps).argmax() in best
+
+
+@pytest.mark.parametrize("things", [[3], [3, 1], [3, 1, 2]])
+def test_padding_and_what_lies_under_it_change_nothing(things):
     memory = Exemplars(video_dim=64, text_dim=64)
     teach(memory, list(range(20)))
-    frames, mask = clip([3, 1, 2])
+    frames, mask = clip(things)
     padded = recall(memory, F.pad(frames, (0, 0, 0, 9), value=torch.nan), F.pad(mask, (0, 9)), WORDS[:3])
     assert padded.isfinite().all()
-    torch.testing.assert_close(padded[:, :15], recall(memory, frames, mask, WORDS[:3]), atol=1e-4, rtol=0)
+    torch.testing.assert_close(padded[:, :-9], recall(memory, frames, mask, WORDS[:3]), atol=1e-4, rtol=0)
 
 
 def test_an_answer_is_kept_once_and_the_longest_unseen_gives_way():
@@ -63,7 +93,7 @@ def test_video_that_never_changes_teaches_nothing_and_favours_no_step(frame):
     teach(memory, [0, 1, 2], "still", still)
     never = torch.tensor([0]), torch.full((1, 2), torch.nan), WORDS[:1], torch.tensor([7])
     memory.observe(frames, mask, inverse_norms(frames, mask), *never)
-    assert memory.compare(frames, mask, inverse_norms(frames, mask)) is None
+    assert compare(memory, frames, mask) is None
     teach(memory, [0, 1, 2])
     assert recall(memory, still, mask, WORDS[:3]).std(1).max() < 0.01 < recall(memory, frames, mask, WORDS[:3]).std()
 

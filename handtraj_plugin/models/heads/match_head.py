@@ -70,9 +70,13 @@ class MatchHead(nn.Module):
             means = means + means.new_tensor(_CONTRAST)[:, None] * _centred(recalled, mask)[:, None]
         return Curves(torch.cat([means, fits[:, 3:]], 1) * mask[:, None], weights[:, 5:], fits[:, 0] + self.bias, mask)
 
+    def step_probes(self, queries: Tensor) -> Tensor:
+        """Their product with a step is the learned part of its logit, less the bias."""
+        return _SCALE / self.members * queries
+
     def step_logits(self, steps: Tensor, mask: Tensor, queries: Tensor, cosines: Tensor | None) -> Tensor:
         """``Curves.logits`` alone, for one clip's ``steps (T, C)``."""
-        logits = torch.addmm(self.bias, _SCALE / self.members * queries, steps.T)
+        logits = torch.addmm(self.bias, self.step_probes(queries), steps.T)
         if cosines is None:
             return logits
         return logits + self._weights(queries)[:, :1] * _standardised(cosines, mask.expand_as(cosines))
@@ -102,7 +106,7 @@ class MatchHead(nn.Module):
         The second makes a score mean the same in every clip. ``rivals`` and ``keys`` are ``MatchBackbone.rivals``'s.
         """
         is_real, own = keys != 0, curves.logits.unflatten(0, (-1, len(spans)))
-        covered, probes = coverage(spans, curves.mask[: len(spans)])[1], _SCALE * len(own) / self.members * rivals
+        covered, probes = coverage(spans, curves.mask[: len(spans)])[1], len(own) * self.step_probes(rivals)
         logits = _apart(probes[None], len(own)) @ _apart(steps, len(own)).mT + self.bias  # (members, N, R, T)
         is_same = torch.isclose(keys[: len(spans), None], keys)
         in_clip = (clip_index == torch.arange(len(steps), device=steps.device)[:, None]).float()

@@ -1,5 +1,6 @@
 """Training answers, remembered one by one, as a second opinion on where a span lies."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..heads.candidates import coverage
+from ..heads.match_head import products
 from ..layers import Derived, convolve, masked, masked_mean, project
 
 _MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
@@ -15,21 +17,28 @@ _NEAREST = 16  # exemplars that a step keeps
 _LOOK_SHARPNESS, _WORDING_SHARPNESS = 1.5, 8.0  # logits for a deviation of the looks' likeness, and for a cosine
 _FLOOR = 0.3  # of chance: the least that a step can be like an answer
 _MIN_CHANGE = 1e-4  # of a unit frame: less is rounding, as in blank or frozen video
-_MAX_BLUR = 32  # steps
+_MAX_LENGTH = 256  # steps: longer answers widen no blur
+_UNSEEN_RIVALS = 1.0  # of average likeness, in every contest: a clip's only answer would win everywhere
+_WIN_FLOOR, _WIN_WEIGHT, _WINS_PER_ANSWER = 0.05, 2.0, 3
 
 
 class Resemblances(NamedTuple):
-    """For each step of ``N`` clips, the exemplars most like it. Both are ``(N, T, nearest)``."""
+    """How the steps of ``N`` clips compare with ``S`` exemplars."""
 
-    places: Tensor
-    odds: Tensor  # how many times likelier than by chance
+    places: Tensor  # (N, T, nearest): the exemplars most like each step
+    odds: Tensor  # (N, T, nearest): how many times likelier they are than by chance
+    wins: Tensor  # (N, about T / stride, S): each one's chance against the others of its group
 
 
 class _Solved(NamedTuple):
     probes: Tensor  # (S, video_dim): each finds what sets one exemplar's look apart from the others'
-    questions: Tensor  # (S, text_dim), unit vectors about ``centre``
+    questions: Tensor  # (S, text_dim)
+    wordings: Tensor  # those as unit vectors about ``centre``
     centre: Tensor
-    bell: Tensor  # (S, 1, taps): the blur over time
+    groups: Tensor  # (S,)
+    together: Tensor  # (groups, S): 1 for a member
+    blur: float  # in steps
+    stride: int
 
 
 class Exemplars(nn.Module):
@@ -37,7 +46,9 @@ class Exemplars(nn.Module):
 
     A step supports a question as far as it looks like the answers to similar questions, and unlike the others. The
     network blends all of a question's answers into one direction; this keeps a single example of a rare action or
-    object whole. ``weight`` is its say beside the network's. Nothing here is trained by gradients.
+    object whole. The answers of one training batch, which is one clip, also form a group that competes for each step:
+    a moment has to be told only from what else happens in such a clip, and not from all that was ever labelled.
+    ``weight`` is their say beside the network's. Nothing here is trained by gradients.
     """
 
     looks: Tensor
@@ -93,35 +104,72 @@ class Exemplars(nn.Module):
         ):
             kept.index_copy_(0, places, new[: len(ids)].to(kept.dtype))
 
-    def compare(self, frames: Tensor, mask: Tensor, inverse_norms: Tensor) -> Resemblances | None:
-        """The work for ``frames (N, T, C)`` that no question changes. None while nothing is remembered."""
-        if (solved := self._solved(self.looks, self.questions, self.lengths)) is None:
+    def compare(
+        self, frames: Tensor, mask: Tensor, inverse_norms: Tensor, steps: Tensor, probes_of: Callable[[Tensor], Tensor]
+    ) -> Resemblances | None:
+        """The work for ``frames (N, T, C)`` that no question changes. None while nothing is remembered.
+
+        The network's logits for some questions are its ``steps`` times ``probes_of(questions)``.
+        """
+        if (solved := self._solution()) is None:
             return None
         likeness = masked(project(frames, solved.probes), mask) * inverse_norms[..., None]
-        likeness = masked(likeness - masked_mean(likeness, mask)[:, None], mask)
-        likeness = convolve(likeness, solved.bell, None, groups=len(solved.bell))
+        likeness = _blurred(masked(likeness - masked_mean(likeness, mask)[:, None], mask), solved.blur)
         logits = likeness * (_LOOK_SHARPNESS * (likeness.square().mean(-1, keepdim=True) + _MIN_CHANGE**2).rsqrt())
-        shares, places = logits.softmax(-1).topk(min(_NEAREST, len(solved.bell)))
-        return Resemblances(places, (shares - shares[..., -1:]) * len(solved.bell))  # so that a tie changes nothing
+        shares, places = logits.softmax(-1).topk(min(_NEAREST, len(solved.probes)))
+        odds = (shares - shares[..., -1:]) * len(solved.probes)  # so that a tie changes nothing
+        logits, steps = (_thinned(masked(x, mask), solved.stride) for x in (logits, steps))
+        claims = (logits + project(steps, probes_of(solved.questions))).softmax(-1)
+        contested = project(claims, solved.together) + _UNSEEN_RIVALS / len(solved.probes)
+        return Resemblances(places, odds, claims / contested.index_select(-1, solved.groups))
 
     def forward(self, clips: Resemblances, questions: Tensor, clip_index: Tensor) -> Tensor:
         """``(B, T)``: logits that a step answers each of ``questions (B, C)``."""
-        solved = self._solved(self.looks, self.questions, self.lengths)
+        solved = self._solution()
         assert solved is not None
-        alike = (_WORDING_SHARPNESS * F.linear(F.normalize(questions - solved.centre), solved.questions)).softmax(-1)
-        places, odds = (x.index_select(0, clip_index) for x in clips)
-        return self.weight * ((alike.gather(1, places.flatten(1)).view_as(odds) * odds).sum(-1) + _FLOOR).log()
+        alike = (_WORDING_SHARPNESS * F.linear(F.normalize(questions - solved.centre), solved.wordings)).softmax(-1)
+        places, odds = clips.places.index_select(0, clip_index), clips.odds.index_select(0, clip_index)
+        likely = ((alike.gather(1, places.flatten(1)).view_as(odds) * odds).sum(-1) + _FLOOR).log()
+        winning = (products(alike[:, None], clips.wins, clip_index)[:, 0] + _WIN_FLOOR).log()
+        return self.weight * (likely + _WIN_WEIGHT * _filled(winning, solved.stride)[:, : likely.shape[1]])
+
+    def _solution(self) -> _Solved | None:
+        return self._solved(self.looks, self.questions, self.lengths, self.ages)
 
 
-def _solve(looks: Tensor, questions: Tensor, lengths: Tensor) -> _Solved | None:
+def _solve(looks: Tensor, questions: Tensor, lengths: Tensor, ages: Tensor) -> _Solved | None:
     if not (is_real := looks.norm(dim=1) > _MIN_CHANGE).any():
         return None
     units, questions = F.normalize(looks[is_real].float().cpu()), questions[is_real]
     probes = torch.linalg.solve(units @ units.T + _RIDGE * torch.eye(len(units)), units)
     probes = probes * (probes * units).sum(1, keepdim=True).rsqrt()
-    blur = 0.5 + float((lengths[is_real].median() / 8).clamp(0, _MAX_BLUR))  # a look is a mean over a whole answer
-    bell = (
-        (-0.5 * (torch.arange(-round(3 * blur), round(3 * blur) + 1) / blur) ** 2).softmax(0).repeat(len(units), 1, 1)
+    length, centre = float(lengths[is_real].median().clamp(0, _MAX_LENGTH)), questions.mean(0)
+    groups = ages[is_real].unique(return_inverse=True)[1]
+    return _Solved(
+        probes=probes.contiguous().to(looks),
+        questions=questions,
+        wordings=F.normalize(questions - centre),
+        centre=centre,
+        groups=groups,
+        together=F.one_hot(groups).T.contiguous().to(looks),
+        blur=0.5 + length / 8,  # a look is a mean over a whole answer
+        stride=max(1, round(length / _WINS_PER_ANSWER)),
     )
-    centre = questions.mean(0)
-    return _Solved(probes.contiguous().to(looks), F.normalize(questions - centre), centre, bell.to(looks))
+
+
+def _blurred(x: Tensor, width: float, stride: int = 1) -> Tensor:
+    """Gaussian means over the steps of ``x (N, T, C)``."""
+    reach, channels = round(3 * width), int(x.shape[2])
+    bell = (-0.5 * (torch.arange(-reach, reach + 1, device=x.device) / width) ** 2).softmax(0)
+    return convolve(x, bell.repeat(channels, 1, 1), None, stride, groups=channels)
+
+
+def _thinned(x: Tensor, stride: int) -> Tensor:
+    """The means about every ``stride``-th step, up to one past the last, for ``_filled``."""
+    return _blurred(F.pad(x, (0, 0, 0, stride)), 0.6 * stride, stride)
+
+
+def _filled(curves: Tensor, stride: int) -> Tensor:
+    """``curves (B, K)`` at every step again, on straight lines."""
+    along = torch.arange(stride, device=curves.device) / stride
+    return (curves[:, :-1, None] * (1 - along) + curves[:, 1:, None] * along).flatten(1)

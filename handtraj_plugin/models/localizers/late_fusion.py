@@ -61,7 +61,9 @@ class LateFusion:
             if model.training:
                 return EncodedSteps(steps, mask, gates, video, scales, video.new_zeros(len(video)))
             novelty = model.fallback.scene_novelty(video, mask)
-            resemblances = model.exemplars.compare(video, mask, scales) if model.exemplars else None
+            resemblances = (
+                model.exemplars.compare(video, mask, scales, steps, self._probes) if model.exemplars else None
+            )
             return EncodedSteps(steps, mask, gates, video, scales, novelty, resemblances)
 
     def encode_queries(self, inputs: Inputs) -> EncodedQueries:
@@ -121,6 +123,9 @@ class LateFusion:
             return torch.zeros_like(index, dtype=torch.bool)
         is_new = self.model.fallback.is_new(queries.novelty, clips.novelty[index])
         return is_new & (clips.inverse_norms.sum(1) > 0)[index]
+
+    def _probes(self, pooled: Tensor) -> Tensor:
+        return self.model.head.step_probes(self.model.backbone.embed_text(pooled))
 
     def _curves(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor, cosines: Tensor | None) -> Curves:
         model, recalled = self.model, None
