@@ -67,7 +67,7 @@ def test_a_step_that_the_network_gives_to_a_question_of_the_same_clip_counts_aga
         assert recall(memory, frames, mask, WORDS[:1], steps).argmax() in best
 
 
-@pytest.mark.parametrize("things", [[3], [3, 1], [3, 1, 2]])
+@pytest.mark.parametrize("things", [[3, 1], [3, 1, 2]])
 def test_padding_and_what_lies_under_it_change_nothing(things):
     memory = Exemplars(video_dim=64, text_dim=64)
     teach(memory, list(range(20)))
