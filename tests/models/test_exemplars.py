@@ -55,7 +55,7 @@ def test_an_answer_loses_to_its_lookalike_only_if_they_happened_in_one_clip(less
     place = {int(thing): place for place, thing in enumerate((memory.questions[:6] @ WORDS.T).argmax(1))}
     memory.looks[place[1]] = memory.looks[place[0]]
     wins = compare(memory, *clip([7, 0, 0, 0, 8, 9, 10, 11])).wins[0]
-    assert least < wins[:, place[0]].max() <= most
+    assert least < wins[place[0]].max() <= most
 
 
 def test_a_step_that_the_network_gives_to_a_question_of_the_same_clip_counts_against_the_one_asked():
@@ -65,6 +65,26 @@ def test_a_step_that_the_network_gives_to_a_question_of_the_same_clip_counts_aga
         steps = torch.zeros_like(frames)
         steps[:, taken] = 0.2 * WORDS[1]
         assert recall(memory, frames, mask, WORDS[:1], steps).argmax() in best
+
+
+def test_a_question_with_more_exemplars_than_are_read_still_heeds_its_rivals():
+    memory, (frames, mask) = Exemplars(video_dim=64, text_dim=64), clip([0, 0, 7, 8, 0, 0])
+    for number in range(100):
+        teach(memory, [0, 1, 2], f"clip{number}")
+    steps = torch.zeros_like(frames)
+    steps[:, :10] = 0.2 * WORDS[1]
+    curve = recall(memory, frames, mask, WORDS[:1], steps)[0]
+    assert curve[24] > curve[5] + 1
+
+
+def test_each_question_of_a_batch_reads_its_own_clip():
+    memory, clips = Exemplars(video_dim=64, text_dim=64), [clip([3, 1, 2]), clip([2, 5, 3])]
+    teach(memory, list(range(20)))
+    both = compare(memory, *map(torch.cat, zip(*clips, strict=True)))
+    alone = [recall(memory, *clips[i], WORDS[[thing]]) for i, thing in [(1, 2), (0, 2), (1, 3)]]
+    torch.testing.assert_close(
+        memory(both, WORDS[[2, 2, 3]], torch.tensor([1, 0, 1])), torch.cat(alone), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("things", [[3, 1], [3, 1, 2]])

@@ -8,18 +8,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..heads.candidates import coverage
-from ..heads.match_head import products
 from ..layers import Derived, convolve, masked, masked_mean, project
 
 _MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
 _RIDGE = 5.0
-_NEAREST = 16  # exemplars that a step keeps
+_NEAREST, _CONSULTED = 16, 64  # exemplars that a step keeps, and whose wins a question reads
 _LOOK_SHARPNESS, _WORDING_SHARPNESS = 1.5, 8.0  # logits for a deviation of the looks' likeness, and for a cosine
 _FLOOR = 0.3  # of chance: the least that a step can be like an answer
 _MIN_CHANGE = 1e-4  # of a unit frame: less is rounding, as in blank or frozen video
 _MAX_LENGTH = 256  # steps: longer answers widen no blur
 _UNSEEN_RIVALS = 1.0  # of average likeness, in every contest: a clip's only answer would win everywhere
-_WIN_FLOOR, _WIN_WEIGHT, _WINS_PER_ANSWER = 0.05, 2.0, 3
+_WIN_FLOOR, _WIN_WEIGHT, _WINS_PER_ANSWER = 0.05, 1.5, 3
 
 
 class Resemblances(NamedTuple):
@@ -27,7 +26,7 @@ class Resemblances(NamedTuple):
 
     places: Tensor  # (N, T, nearest): the exemplars most like each step
     odds: Tensor  # (N, T, nearest): how many times likelier they are than by chance
-    wins: Tensor  # (N, about T / stride, S): each one's chance against the others of its group
+    wins: Tensor  # (N, S, about T / stride): each one's chance against the others of its group
 
 
 class _Solved(NamedTuple):
@@ -121,20 +120,35 @@ class Exemplars(nn.Module):
         logits, steps = (_thinned(masked(x, mask), solved.stride) for x in (logits, steps))
         claims = (logits + project(steps, probes_of(solved.questions))).softmax(-1)
         contested = project(claims, solved.together) + _UNSEEN_RIVALS / len(solved.probes)
-        return Resemblances(places, odds, claims / contested.index_select(-1, solved.groups))
+        return Resemblances(places, odds, (claims / contested.index_select(-1, solved.groups)).mT.contiguous())
 
     def forward(self, clips: Resemblances, questions: Tensor, clip_index: Tensor) -> Tensor:
         """``(B, T)``: logits that a step answers each of ``questions (B, C)``."""
         solved = self._solution()
         assert solved is not None
         alike = (_WORDING_SHARPNESS * F.linear(F.normalize(questions - solved.centre), solved.wordings)).softmax(-1)
-        places, odds = clips.places.index_select(0, clip_index), clips.odds.index_select(0, clip_index)
-        likely = ((alike.gather(1, places.flatten(1)).view_as(odds) * odds).sum(-1) + _FLOOR).log()
-        winning = (products(alike[:, None], clips.wins, clip_index)[:, 0] + _WIN_FLOOR).log()
-        return self.weight * (likely + _WIN_WEIGHT * _filled(winning, solved.stride)[:, : likely.shape[1]])
+        likely = _likely(clips, alike, clip_index)
+        winning = _filled(_winning(clips, alike, clip_index), solved.stride)[:, : likely.shape[1]]
+        return self.weight * (likely + _WIN_WEIGHT * winning)
 
     def _solution(self) -> _Solved | None:
         return self._solved(self.looks, self.questions, self.lengths, self.ages)
+
+
+def _likely(clips: Resemblances, alike: Tensor, clip_index: Tensor) -> Tensor:
+    """The log odds of the exemplars that questions are ``alike (B, S)``, at each step."""
+    places, odds = (x if len(x) == 1 else x.index_select(0, clip_index) for x in clips[:2])
+    found = alike.gather(1, places.flatten(1).expand(alike.shape[0], -1)).unflatten(1, (-1, int(odds.shape[2])))
+    return ((found * odds).sum(-1) + _FLOOR).log()
+
+
+def _winning(clips: Resemblances, alike: Tensor, clip_index: Tensor) -> Tensor:
+    """Their log chance to win. Only the most alike are read, and a slight slope decides among equal questions."""
+    count = int(alike.shape[1])
+    weights, rows = (alike * torch.linspace(1, 1.1, count, device=alike.device)).topk(min(_CONSULTED, count))
+    weights = F.normalize(weights - weights[:, -1:], p=1)
+    wins = F.embedding(rows + count * clip_index[:, None], clips.wins.flatten(0, 1))
+    return ((weights[:, None] @ wins)[:, 0] + _WIN_FLOOR).log()
 
 
 def _solve(looks: Tensor, questions: Tensor, lengths: Tensor, ages: Tensor) -> _Solved | None:
