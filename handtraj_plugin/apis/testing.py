@@ -70,8 +70,8 @@ def test(
         refuse_overwrite(out, [checkpoint, dataset.ann_file])
         require_writable(out, folder=False)
         cfg.test_evaluator.out_file = str(out)
-    elif not dataset.queries[0].is_labelled:
-        raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
+    else:
+        require_answers(dataset)
     cfg.load_from, cfg.resume = str(checkpoint), False
     if exported:
         exported.stand_in(cfg, features)
@@ -120,6 +120,12 @@ def _forget_other_annotations(dataset: Any, data_root: str | Path | None, split:
     name = dataset.pop("ann_file", None)
     if name and split in (None, dataset.split) and os.path.isfile(Path(data_root or dataset.data_root, name)):
         dataset.ann_file = name
+
+
+def require_answers(dataset: NLQDataset) -> None:
+    """Refuse a test that would neither score nor write anything."""
+    if not dataset.queries[0].is_labelled:
+        raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
 
 
 def check_out(out: Path, inputs: Sequence[str | Path]) -> None:

@@ -14,7 +14,7 @@ from ..fileio.predictions import challenge_for, write_predictions
 from ..inference.similarity import similarity_answer
 from ..structures import Prediction
 from .check import require_usable
-from .testing import check_out, choose_test_split
+from .testing import check_out, choose_test_split, require_answers
 
 _NO_STREAMS = "small/groundnlq"  # only its loaders are used
 
@@ -35,8 +35,8 @@ def test_untrained(
         require_usable(cfg, ["test_dataloader"])
     if out:
         check_out(Path(out), [dataset.ann_file])
-    elif not dataset.queries[0].is_labelled:
-        raise InputError(f"{dataset.ann_file}: has no answers to score against; give --out to write the predictions")
+    else:
+        require_answers(dataset)
     predictions = untrained_predictions(dataset)
     if out:
         write_predictions(out, predictions, challenge=challenge_for(dataset.queries))
