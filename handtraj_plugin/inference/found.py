@@ -21,7 +21,7 @@ UNRELATED = (
     *("paying at a shop", "a backpack", "playing cards", "a ball", "cutting wood", "a wrist watch"),
     *("climbing the stairs", "a parked truck"),
 )
-# Between these, a match model's probability decides nothing: from few labels, half of its true answers get under 0.2.
+# Between these, a match model's probability decides nothing: from few labels, present and absent things both get it.
 UNLIKELY, LIKELY = 0.1, 0.7
 COSINE_MARGIN, LOGIT_MARGIN = 0.65, 0.85  # for the encoder's scores, and a trained model's
 

@@ -1,7 +1,7 @@
 """A checkpoint, ready to answer questions about arrays in memory."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -135,13 +135,12 @@ class TrainedModel:
     @torch.no_grad()
     def promise(self, clips: Iterable[ModelClip], text: Inputs) -> list[float]:
         """With late fusion, for one question: about the score of each clip's best span, without finding that span."""
-        question = self.model.fusion.encode_queries(text)
-        return [self.model.fusion.curve(clip.encoded, question, clip.grid.step_sec).max() for clip in clips]
+        return [curves.max() for curves in self._timelines(clips, text)]
 
     @torch.no_grad()
     def logits(self, clip: ModelClip, texts: Inputs) -> np.ndarray:
         """With late fusion, ``(B, T)``: each step's score for each question."""
-        chances = self.model.fusion.curve(clip.encoded, self.model.fusion.encode_queries(texts), clip.grid.step_sec)
+        [chances] = self._timelines([clip], texts)
         return torch.from_numpy(chances).logit(1e-7).numpy()
 
     @torch.no_grad()
@@ -152,3 +151,7 @@ class TrainedModel:
         return not self.model.fusion.is_unknown(
             clip.encoded, self.model.fusion.encode_queries(text), text["clip_index"]
         )[0]
+
+    def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> Iterator[np.ndarray]:
+        fusion = self.model.fusion
+        return fusion.timelines(((clip.encoded, clip.grid.step_sec) for clip in clips), fusion.encode_queries(texts))

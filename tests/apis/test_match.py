@@ -18,6 +18,7 @@ from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import write_hands
 from handtraj_plugin.fileio.predictions import read_predictions
+from handtraj_plugin.inference.trained_model import TrainedModel
 from handtraj_plugin.structures import HandTrack
 
 QUICK = {"model.backbone.width": 32, "train_cfg.max_epochs": 2, "train_dataloader.batch_sampler.min_batches": 40}
@@ -108,6 +109,20 @@ def test_a_scene_that_it_never_saw_gets_the_untrained_answer(taught, tmp_path):
     assert untrained["overall"]["R1@0.5"] == 100 and answers(taught[1], other, tmp_path)[0] == untrained
     unguarded = answers(taught[1], other, tmp_path, cfg_options={"model.fallback.max_scene": 1000})[0]
     assert unguarded["overall"]["R1@0.5"] < 90  # it takes the odd thing for a mug
+
+
+@pytest.mark.parametrize("word", ["mug", "jar"])
+def test_a_folder_is_ranked_by_each_clips_best_probability_or_else_its_untrained_score(taught, word):
+    root, checkpoint = taught
+    model, store = TrainedModel(None, checkpoint), FeatureStore(root / "video")
+    kitchen = store.read("test0")
+    videos = kitchen, store.read("test1")[:37], kitchen + 2 * (code("garage") - code("kitchen")), 0 * kitchen
+    clips, text = [model.encode(video) for video in videos], model.encode_texts([code(word)[None]], code(word)[None])
+    known = [model.gives_probability(clip, text) for clip in clips]
+    assert known == [word == "mug", word == "mug", False, True]
+    found = [model.answer(clip, read_annotations(root / "annotations/test.csv")[:1], text)[0] for clip in clips]
+    peaks = [one.timeline.max() if is_known else one.scores[0] for one, is_known in zip(found, known, strict=True)]
+    assert model.promise(clips, text) == pytest.approx(peaks, abs=1e-5)
 
 
 def test_both_answers_are_listed_and_scores_tell_which_clips_have_none(taught, tmp_path):

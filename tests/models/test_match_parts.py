@@ -60,7 +60,7 @@ def test_members_are_trained_apart_and_answer_as_their_mean():
     assert not torch.allclose(changed[0], apart[0]) and torch.allclose(changed[1:], apart[1:])
     together = head.eval()(steps, mask, queries, index, cosines)
     torch.testing.assert_close(together.fits, apart.mean(0), atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(head.step_logits(steps[0], mask[:1], queries, cosines)[1], together.logits[1])
+    torch.testing.assert_close(head.step_scorer(queries)(steps[0], cosines)[1], together.logits[1])
 
 
 @pytest.mark.parametrize("option", ["video_dropout", "channel_dropout"])

@@ -1,5 +1,7 @@
 """From the product of steps and questions to scored spans."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ from .candidates import Curves, coverage, pick_spans, span_logits, span_targets
 _SCALE = 8.0  # of a cosine, as a logit
 _SHARPNESS = 8  # the power of its IoU by which a candidate counts as the answer
 _CONTRAST = 1.0, -0.3, -0.3  # a match counts inside a span, and against it just before and after
+_LEAST_VARIANCE = 1e-8  # of the untrained score in a clip
 _BLUR = 2  # steps: an object is in view for longer than it is acted on
 _STEP_WEIGHT, _ABSENT_WEIGHT, _RIVAL_WEIGHT = 0.3, 0.1, 2.0  # beside 1 for the span's loss and the ranking loss
 
@@ -74,12 +77,17 @@ class MatchHead(nn.Module):
         """Their product with a step is the learned part of its logit, less the bias."""
         return _SCALE / self.members * queries
 
-    def step_logits(self, steps: Tensor, mask: Tensor, queries: Tensor, cosines: Tensor | None) -> Tensor:
-        """``Curves.logits`` alone, for one clip's ``steps (T, C)``."""
-        logits = torch.addmm(self.bias, self.step_probes(queries), steps.T)
-        if cosines is None:
-            return logits
-        return logits + self._weights(queries)[:, :1] * _standardised(cosines, mask.expand_as(cosines))
+    def step_scorer(self, queries: Tensor) -> Callable[[Tensor, Tensor | None], Tensor]:
+        """Gives ``Curves.logits`` alone from any one clip's ``steps (T, C)`` and ``cosines (B, T)``, unpadded."""
+        probes, weights = self.step_probes(queries), self._weights(queries)[:, :1]
+
+        def score(steps: Tensor, cosines: Tensor | None) -> Tensor:
+            logits = torch.addmm(self.bias, probes, steps.T)
+            if cosines is None:
+                return logits
+            return logits.addcmul_(weights, F.layer_norm(cosines, cosines.shape[1:], eps=_LEAST_VARIANCE))
+
+        return score
 
     def _weights(self, queries: Tensor) -> Tensor:
         return self.weights(0.3 * (self.member_width / self.members) ** 0.5 * queries)
@@ -167,7 +175,7 @@ def _centred(values: Tensor, mask: Tensor) -> Tensor:
 
 def _standardised(values: Tensor, mask: Tensor) -> Tensor:
     values = _centred(values, mask) * mask
-    return values * (masked_mean(values[..., None] ** 2, mask) + 1e-8).rsqrt()
+    return values * (masked_mean(values[..., None] ** 2, mask) + _LEAST_VARIANCE).rsqrt()
 
 
 def _shares(weights: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The path through a localizer whose video never reads the question."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from ...structures.peaks import smoothed
 from ..heads.candidates import Curves
 from ..heads.match_head import products
-from ..layers import full_precision
+from ..layers import full_precision, project
 from .exemplars import Resemblances
 from .outputs import Inputs, Outputs, all_spans
 
@@ -67,7 +67,7 @@ class LateFusion:
             return EncodedSteps(steps, mask, gates, video, scales, novelty, resemblances)
 
     def encode_queries(self, inputs: Inputs) -> EncodedQueries:
-        """What ``curve`` can use again for any clip. No video is needed."""
+        """What ``timelines`` can use again for any clip. No video is needed."""
         training, backbone, wording = self.model.training, self.model.backbone, self.model.fallback.wording
         with full_precision(inputs["text"]):
             embeddings = novelty = None
@@ -106,16 +106,22 @@ class LateFusion:
         return losses, clips.gates
 
     @torch.no_grad()
-    def curve(self, clip: EncodedSteps, queries: EncodedQueries, step_sec: float) -> np.ndarray:
-        """For one clip, ``(B, T)`` at little cost: its peak is near the best span's score."""
-        index = torch.zeros(len(queries.vectors), dtype=torch.long, device=clip.steps.device)
-        cosines, steps = _cosines(clip, queries, index), int(clip.mask.sum())
-        logits = self.model.head.step_logits(clip.steps[0], clip.mask, queries.vectors, cosines)
-        curve = logits[:, :steps].sigmoid().cpu().numpy()
-        for row in self.is_unknown(clip, queries, index).nonzero()[:, 0].tolist():
-            assert cosines is not None
-            curve[row] = smoothed(cosines[row, :steps].cpu().numpy(), step_sec)
-        return curve
+    def timelines(self, clips: Iterable[tuple[EncodedSteps, float]], queries: EncodedQueries) -> Iterator[np.ndarray]:
+        """``(B, T)`` for each unpadded clip and its step in seconds. The peak is near the best span's score.
+
+        A folder has hundreds of clips, so little is done for each beyond its two products.
+        """
+        score = self.model.head.step_scorer(queries.vectors)
+        index = torch.zeros(len(queries.vectors), dtype=torch.long, device=queries.vectors.device)
+        for clip, step_sec in clips:
+            cosines = None
+            if queries.embeddings is not None:
+                cosines = project(clip.frames[0], queries.embeddings).T * clip.inverse_norms
+            curves = score(clip.steps[0], cosines).sigmoid_().cpu().numpy()
+            for row in np.flatnonzero(self.is_unknown(clip, queries, index).cpu()):
+                assert cosines is not None
+                curves[row] = smoothed(cosines[row].cpu().numpy(), step_sec)
+            yield curves
 
     def is_unknown(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> Tensor:
         """``(B,)``: the queries that get the untrained answer. Blank video has none."""
