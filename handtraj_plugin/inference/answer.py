@@ -1,6 +1,6 @@
 """An answer over one or more videos: distinct moments, best first."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,3 +42,10 @@ def ranked_moments(predictions: Mapping[str, Prediction], *, apart_sec: float | 
         if one.end_sec > one.start_sec and all(gap_sec >= apart_sec for gap_sec in gaps_sec):
             kept.append(one)
     return kept[:MAX_MOMENTS]
+
+
+def fill_places(ranking: Sequence[Moment], videos: Container[str], others: Sequence[Moment]) -> list[Moment]:
+    """``ranking``, with ``others`` in the places of the moments of ``videos``. Those left over follow."""
+    left = iter(others)
+    filled = [next(left, None) if one.video in videos else one for one in ranking]
+    return [*filter(None, filled), *left]

@@ -15,7 +15,7 @@ from ..extractors.questions import as_description
 from ..limits import MAX_QUERY_CHARS
 from ..structures import Prediction, Query
 from ..structures.peaks import smoothed
-from .answer import MAX_MOMENTS, Answer, Moment, ranked_moments
+from .answer import MAX_MOMENTS, Answer, Moment, fill_places, ranked_moments
 from .found import COSINE_MARGIN, LIKELY, LOGIT_MARGIN, UNLIKELY, stands_out
 from .frozen import FrozenModels
 from .similarity import curve_answer
@@ -36,6 +36,7 @@ class Searchable:
     step_sec: float
     norms: np.ndarray  # (T,) of the features
     encoded: "ModelClip | None"
+    is_new_scene: bool  # to the model, which then gives the untrained answer
 
     def curve(self, embedding: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """The untrained score of each step."""
@@ -62,19 +63,20 @@ class Search:
         self.frozen, self._model = frozen, frozen.model
 
     def prepare(self, clip: EncodedClip, streams: Mapping[str, Any] | None = None) -> Searchable:
-        step_sec, encoded = clip.meta.step_sec or self.frozen.step_sec, None
+        step_sec, encoded, is_new_scene = clip.meta.step_sec or self.frozen.step_sec, None, False
         if self._model:
             self._model.check(clip.video or clip.name, video_dim=clip.features.shape[1])
             encoded = self._model.encode(clip.features, hands=clip.hands, step_sec=step_sec, **(streams or {}))
-        return Searchable(replace(clip, hands=None), step_sec, np.linalg.norm(clip.features, axis=1), encoded)
+            is_new_scene = self._model.is_new_scene(encoded)
+        norms = np.linalg.norm(clip.features, axis=1)
+        return Searchable(replace(clip, hands=None), step_sec, norms, encoded, is_new_scene)
 
     def answer(self, clips: Mapping[str, Searchable], texts: Sequence[str], *, distinct: bool) -> list[Answer]:
         """Without ``distinct``, the moments of the one clip are the spans that ``handtraj test`` gives."""
         batches = (texts[start : start + _BATCH_QUESTIONS] for start in range(0, len(texts), _BATCH_QUESTIONS))
         answers = []
         for question in (question for batch in batches for question in self._encode(batch)):
-            predictions = self._predict(clips, question)
-            moments = ranked_moments(predictions, apart_sec=self.frozen.step_sec / 2 if distinct else None)
+            moments, predictions = self._rank(clips, question, self.frozen.step_sec / 2 if distinct else None)
             found = bool(moments) and self._is_found(clips, question, moments)
             shown = {moment.video: predictions[moment.video] for moment in moments} if distinct else predictions
             answers.append(Answer(question.text, found, moments, shown))
@@ -95,14 +97,24 @@ class Search:
             )
         ]
 
+    def _rank(
+        self, clips: Mapping[str, Searchable], question: _Question, apart_sec: float | None
+    ) -> tuple[list[Moment], dict[str, Prediction]]:
+        """The model's probabilities cannot be compared with new scenes' cosines, so the untrained order joins them."""
+        known = {name: one for name, one in clips.items() if not one.is_new_scene}
+        is_mixed = 0 < len(known) < len(clips) and question.embedding is not None
+        predictions = self._predict(known if is_mixed else clips, question)
+        moments = ranked_moments(predictions, apart_sec=apart_sec)
+        if not (self._model and is_mixed):
+            return moments, predictions
+        untrained = _predict_untrained(clips, question)
+        sure = sum(one.score >= LIKELY for one in moments) if self._model.knows_wording(question.inputs) else 0
+        joined = moments[:sure] + fill_places(ranked_moments(untrained, apart_sec=apart_sec), known, moments[sure:])
+        return joined[:MAX_MOMENTS], untrained | predictions
+
     def _predict(self, clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:
         if self._model is None:
-            assert question.embedding is not None
-            curves = {name: one.curve(question.embedding) for name, one in clips.items()}
-            return {
-                name: curve_answer(clips[name].query(question.text), curves[name], clips[name].step_sec)
-                for name in heapq.nlargest(MAX_MOMENTS, curves, key=lambda name: curves[name].max())
-            }
+            return _predict_untrained(clips, question)
         encoded = {name: one.encoded for name, one in clips.items() if one.encoded}
         names = list(encoded)
         if self._model.model.late_fusion and len(names) > _SHORTLIST:
@@ -132,6 +144,15 @@ class Search:
         unrelated = np.array([one.curve(embedding, rows)[peak - rows.start] for embedding in self.frozen.unrelated])
         chance_spread = len(question.embedding) ** -0.5  # of the cosines of random directions
         return stands_out(curve[peak], unrelated, num_steps, COSINE_MARGIN, least_spread=chance_spread / 4)
+
+
+def _predict_untrained(clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:
+    assert question.embedding is not None
+    curves = {name: one.curve(question.embedding) for name, one in clips.items()}
+    return {
+        name: curve_answer(clips[name].query(question.text), curves[name], clips[name].step_sec)
+        for name in heapq.nlargest(MAX_MOMENTS, curves, key=lambda name: curves[name].max())
+    }
 
 
 def clip_duration_sec(clip: EncodedClip) -> float:

@@ -152,6 +152,15 @@ class TrainedModel:
             clip.encoded, self.model.fusion.encode_queries(text), text["clip_index"]
         )[0]
 
+    def is_new_scene(self, clip: ModelClip) -> bool:
+        """Whether the clip gets the untrained answer to any question."""
+        return self.model.late_fusion and self.model.fusion.is_new_scene(clip.encoded)
+
+    @torch.no_grad()
+    def knows_wording(self, text: Inputs) -> bool:
+        """With late fusion and a shared space: whether one question is worded like those of training."""
+        return bool(self.model.fallback.is_familiar(self.model.fusion.encode_queries(text).novelty))
+
     def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> Iterator[np.ndarray]:
         fusion = self.model.fusion
         return fusion.timelines(((clip.encoded, clip.grid.step_sec) for clip in clips), fusion.encode_queries(texts))

@@ -44,6 +44,10 @@ class UntrainedFallback(nn.Module):
         """For these novelties, whether a query gets the untrained answer."""
         return (wording > self.max_wording) | (scene > self.max_scene)
 
+    def is_familiar(self, wording: Tensor) -> Tensor:
+        """For this novelty, whether no part of the wording counts as new."""
+        return wording <= _KNOWN_WORDING
+
     def lean(self, wording: Tensor) -> Tensor:
         """For this novelty, the further weight of the untrained score, in logits for each of its deviations."""
         return _PRIOR + _LEAN * (wording - _KNOWN_WORDING).clamp(0, 1)

@@ -130,6 +130,11 @@ class LateFusion:
         is_new = self.model.fallback.is_new(queries.novelty, clips.novelty[index])
         return is_new & (clips.inverse_norms.sum(1) > 0)[index]
 
+    def is_new_scene(self, clip: EncodedSteps) -> bool:
+        """Whether one clip is unknown however familiar the question. Training without embeddings kept no scenes."""
+        fallback = self.model.fallback
+        return bool(fallback.scenes.count and clip.novelty > fallback.max_scene and clip.inverse_norms.any())
+
     def _probes(self, pooled: Tensor) -> Tensor:
         return self.model.head.step_probes(self.model.backbone.embed_text(pooled))
 
