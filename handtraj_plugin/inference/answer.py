@@ -44,8 +44,11 @@ def ranked_moments(predictions: Mapping[str, Prediction], *, apart_sec: float | 
     return kept[:MAX_MOMENTS]
 
 
-def fill_places(ranking: Sequence[Moment], videos: Container[str], others: Sequence[Moment]) -> list[Moment]:
-    """``ranking``, with ``others`` in the places of the moments of ``videos``. Those left over follow."""
+def fill_places(ranking: Sequence[Moment], videos: Container[str], others: Sequence[Moment], sure: int) -> list[Moment]:
+    """``ranking``, with ``others`` in the places of the moments of ``videos``, and then those left over.
+
+    The first ``sure`` of ``others`` move up from their places to the front.
+    """
     left = iter(others)
     filled = [next(left, None) if one.video in videos else one for one in ranking]
-    return [*filter(None, filled), *left]
+    return sorted([*filter(None, filled), *left], key=lambda one: one not in others[:sure])[:MAX_MOMENTS]

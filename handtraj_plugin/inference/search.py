@@ -109,8 +109,9 @@ class Search:
             return moments, predictions
         untrained = _predict_untrained(clips, question)
         sure = sum(one.score >= LIKELY for one in moments) if self._model.knows_wording(question.inputs) else 0
-        joined = moments[:sure] + fill_places(ranked_moments(untrained, apart_sec=apart_sec), known, moments[sure:])
-        return joined[:MAX_MOMENTS], untrained | predictions
+        return fill_places(
+            ranked_moments(untrained, apart_sec=apart_sec), known, moments, sure
+        ), untrained | predictions
 
     def _predict(self, clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:
         if self._model is None:

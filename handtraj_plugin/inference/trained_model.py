@@ -148,19 +148,19 @@ class TrainedModel:
         """Whether one question's best score is the chance that it is there: with late fusion, on familiar ground."""
         if not self.model.late_fusion:
             return False
-        return not self.model.fusion.is_unknown(
-            clip.encoded, self.model.fusion.encode_queries(text), text["clip_index"]
+        return not self.model.fusion_path.is_unknown(
+            clip.encoded, self.model.fusion_path.encode_queries(text), text["clip_index"]
         )[0]
 
     def is_new_scene(self, clip: ModelClip) -> bool:
         """Whether the clip gets the untrained answer to any question."""
-        return self.model.late_fusion and self.model.fusion.is_new_scene(clip.encoded)
+        return self.model.late_fusion and self.model.fusion_path.is_new_scene(clip.encoded)
 
     @torch.no_grad()
     def knows_wording(self, text: Inputs) -> bool:
         """With late fusion and a shared space: whether one question is worded like those of training."""
-        return bool(self.model.fallback.is_familiar(self.model.fusion.encode_queries(text).novelty))
+        return bool(self.model.fallback.is_familiar(self.model.fusion_path.encode_queries(text).novelty))
 
     def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> Iterator[np.ndarray]:
-        fusion = self.model.fusion
+        fusion = self.model.fusion_path
         return fusion.timelines(((clip.encoded, clip.grid.step_sec) for clip in clips), fusion.encode_queries(texts))

@@ -112,12 +112,14 @@ def test_a_scene_that_it_never_saw_gets_the_untrained_answer(taught, tmp_path):
 
 
 @pytest.mark.parametrize("word", ["mug", "jar"])
-def test_a_folder_is_ranked_by_each_clips_best_probability_or_else_its_untrained_score(taught, word):
+@pytest.mark.parametrize("padded", [False, True])  # as on a GPU
+def test_a_folder_is_ranked_by_each_clips_best_probability_or_else_its_untrained_score(taught, word, padded):
     root, checkpoint = taught
     model, store = TrainedModel(None, checkpoint), FeatureStore(root / "video")
-    kitchen = store.read("test0")
+    kitchen, model.model.data_preprocessor.buckets = store.read("test0"), padded
     videos = kitchen, store.read("test1")[:37], kitchen + 2 * (code("garage") - code("kitchen")), 0 * kitchen
     clips, text = [model.encode(video) for video in videos], model.encode_texts([code(word)[None]], code(word)[None])
+    assert (clips[1].encoded.mask.shape[1] > 37) == padded and model.logits(clips[1], text).shape == (1, 37)
     known = [model.gives_probability(clip, text) for clip in clips]
     assert known == [word == "mug", word == "mug", False, True]
     found = [model.answer(clip, read_annotations(root / "annotations/test.csv")[:1], text)[0] for clip in clips]

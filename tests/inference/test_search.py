@@ -70,10 +70,20 @@ def test_spans_of_one_moment_are_listed_once():
     assert ranked_moments(predictions, apart_sec=0.25) == [("a", 4, 8, 0.9), ("b", 4, 8, 0.5), ("a", 20, 22, 0.1)]
 
 
-@pytest.mark.parametrize("others, expected", [("xyz", "xnyz"), ("x", "xn"), ("", "n")])
-def test_other_moments_take_the_places_of_some_videos(others, expected):
-    ranking, others = ([Moment(video, 0, 1, 0) for video in videos] for videos in ("anb", others))
-    assert "".join(one.video for one in fill_places(ranking, {"a", "b"}, others)) == expected
+@pytest.mark.parametrize(
+    "ranking, others, sure, expected",
+    [
+        ("anb", "xyz", 0, "xnyz"),
+        ("anb", "x", 0, "xn"),
+        ("anb", "", 0, "n"),
+        ("ababn", "vwxyz", 1, "vwxyn"),
+        ("nambn", "vwxyz", 1, "vnmwn"),
+        ("nmnmn", "vwxyz", 2, "vwnmn"),
+    ],
+)
+def test_other_moments_take_the_places_of_some_videos_and_the_sure_ones_lead(ranking, others, sure, expected):
+    ranking, others = ([Moment(video, 0, 1, 0) for video in videos] for videos in (ranking, others))
+    assert "".join(one.video for one in fill_places(ranking, {"a", "b"}, others, sure)) == expected
 
 
 @pytest.mark.parametrize(("count", "steps"), [(1, 20), (20, 5000)])

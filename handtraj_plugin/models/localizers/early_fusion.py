@@ -32,7 +32,7 @@ class EarlyFusion:
 
     def encode(self, inputs: Inputs) -> EncodedInputs:
         model, video = self.model, inputs["video"]
-        with model.precision(video):
+        with model.amp_context(video):
             streams = {name: tuple(map(pad_steps, stream)) for name, stream in model.encode_streams(inputs).items()}
             clips = model.backbone.encode_clips(video, inputs["video_mask"])
             return EncodedInputs(clips, model.neck and model.neck.project(streams))
@@ -58,7 +58,7 @@ class EarlyFusion:
     ) -> list[Outputs]:
         """For ``size`` queries at a time, or for all at once, which ``spans`` needs."""
         backbone, neck, outputs = self.model.backbone, self.model.neck, []
-        with self.model.precision(inputs["text"]):
+        with self.model.amp_context(inputs["text"]):
             texts = backbone.encode_text(inputs["text"], inputs["text_mask"])
             parts = (x.split(size) if size else [x] for x in (inputs["clip_index"], texts, inputs["text_mask"]))
             for index, text, text_mask in zip(*parts, strict=True):

@@ -50,7 +50,7 @@ class LateFusion:
 
     def encode(self, inputs: Inputs) -> EncodedSteps:
         model, video, mask = self.model, inputs["video"], inputs["video_mask"]
-        with model.precision(video):
+        with model.amp_context(video):
             streams = model.encode_streams(inputs)
             x, gates = model.backbone.embed_steps(video, mask), {}
             if model.neck:
@@ -107,17 +107,17 @@ class LateFusion:
 
     @torch.no_grad()
     def timelines(self, clips: Iterable[tuple[EncodedSteps, float]], queries: EncodedQueries) -> Iterator[np.ndarray]:
-        """``(B, T)`` for each unpadded clip and its step in seconds. The peak is near the best span's score.
+        """``(B, T)`` for each single clip and its step in seconds. The peak is near the best span's score.
 
         A folder has hundreds of clips, so little is done for each beyond its two products.
         """
         score = self.model.head.step_scorer(queries.vectors)
         index = torch.zeros(len(queries.vectors), dtype=torch.long, device=queries.vectors.device)
         for clip, step_sec in clips:
-            cosines = None
+            cosines, real = None, slice(int(clip.mask.sum()))
             if queries.embeddings is not None:
-                cosines = project(clip.frames[0], queries.embeddings).T * clip.inverse_norms
-            curves = score(clip.steps[0], cosines).sigmoid_().cpu().numpy()
+                cosines = project(clip.frames[0, real], queries.embeddings).T * clip.inverse_norms[:, real]
+            curves = score(clip.steps[0, real], cosines).sigmoid_().cpu().numpy()
             for row in np.flatnonzero(self.is_unknown(clip, queries, index).cpu()):
                 assert cosines is not None
                 curves[row] = smoothed(cosines[row].cpu().numpy(), step_sec)

@@ -66,7 +66,7 @@ class NLQLocalizer(BaseModel):
             self.exemplars = None if exemplars is None else Exemplars(**sizes, **exemplars)
 
     @property
-    def fusion(self) -> Any:
+    def fusion_path(self) -> Any:
         """The ``EarlyFusion`` or ``LateFusion`` that runs the parts."""
         return (LateFusion if self.late_fusion else EarlyFusion)(self)
 
@@ -79,15 +79,15 @@ class NLQLocalizer(BaseModel):
 
     def outputs(self, inputs: Inputs) -> Outputs:
         """The whole network in one pass. This is what ``export`` traces."""
-        return self.fusion.outputs(self.encode(inputs), inputs)
+        return self.fusion_path.outputs(self.encode(inputs), inputs)
 
     def encode(self, inputs: Inputs) -> Any:
         """What ``predict`` can use again for other queries about these clips. No text is needed."""
-        return self.fusion.encode(inputs)
+        return self.fusion_path.encode(inputs)
 
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
         """The losses, and the mean gates for the log."""
-        losses, gates = self.fusion.loss(self.encode(inputs), inputs)
+        losses, gates = self.fusion_path.loss(self.encode(inputs), inputs)
         return losses | {f"gate_{name}": gate.mean() for name, gate in gates.items()}
 
     @torch.no_grad()
@@ -96,13 +96,13 @@ class NLQLocalizer(BaseModel):
     ) -> Sequence[NLQDataSample]:
         """Give each sample its ``prediction``. With ``encoded``, ``inputs`` needs neither video nor streams."""
         encoded = self.encode(inputs) if encoded is None else encoded
-        return decode(self.head, self.fusion.passes(encoded, inputs), data_samples)
+        return decode(self.head, self.fusion_path.passes(encoded, inputs), data_samples)
 
     def encode_streams(self, inputs: Inputs) -> dict[str, tuple[Tensor, Tensor]]:
         if missing := [name for name in self.stream_encoders if name not in inputs]:
             raise InputError(f"the model reads {missing}, which no transform in the dataset's pipeline adds")
         return {name: one(inputs[name], inputs[f"{name}_mask"]) for name, one in self.stream_encoders.items()}
 
-    def precision(self, like: Tensor) -> AbstractContextManager:
+    def amp_context(self, like: Tensor) -> AbstractContextManager:
         """Without ``amp`` nothing is set, so that a caller's own autocast holds."""
         return torch.autocast(like.device.type, _HALF_TYPES[self.amp]) if self.amp else nullcontext()
