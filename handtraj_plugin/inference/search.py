@@ -102,16 +102,15 @@ class Search:
     ) -> tuple[list[Moment], dict[str, Prediction]]:
         """The model's probabilities cannot be compared with new scenes' cosines, so the untrained order joins them."""
         known = {name: one for name, one in clips.items() if not one.is_new_scene}
-        is_mixed = 0 < len(known) < len(clips) and question.embedding is not None
+        is_mixed = 0 < len(known) < len(clips)
         predictions = self._predict(known if is_mixed else clips, question)
         moments = ranked_moments(predictions, apart_sec=apart_sec)
         if not (self._model and is_mixed):
             return moments, predictions
         untrained = _predict_untrained(clips, question)
         sure = sum(one.score >= LIKELY for one in moments) if self._model.knows_wording(question.inputs) else 0
-        return fill_places(
-            ranked_moments(untrained, apart_sec=apart_sec), known, moments, sure
-        ), untrained | predictions
+        places = ranked_moments(untrained, apart_sec=apart_sec)
+        return fill_places(places, known, moments, sure), untrained | predictions
 
     def _predict(self, clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:
         if self._model is None:

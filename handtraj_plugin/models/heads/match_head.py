@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import EXCLUDED, masked_mean, project
+from ..layers import EXCLUDED, blurred, masked_mean, project
 from .candidates import Curves, coverage, pick_spans, span_logits, span_targets
 
 _SCALE = 8.0  # of a cosine, as a logit
@@ -164,8 +164,7 @@ def _apart(x: Tensor, parts: int) -> Tensor:
 
 def _blurred(values: Tensor, mask: Tensor) -> Tensor:
     """A Gaussian mean of the valid steps around each."""
-    bell = torch.exp(-0.5 * (torch.arange(-3 * _BLUR, 3 * _BLUR + 1, device=values.device) / _BLUR) ** 2)[None, None]
-    sums, shares = (F.conv1d(x[:, None], bell, padding=3 * _BLUR)[:, 0] for x in (values * mask, mask.float()))
+    sums, shares = blurred(torch.stack([values * mask, mask.float()], -1), _BLUR).unbind(-1)
     return sums / shares.clamp(min=1e-6)
 
 

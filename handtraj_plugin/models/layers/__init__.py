@@ -5,7 +5,7 @@ Export traces the models, and a trace takes ``len(x)`` and each ``if`` on a size
 
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
-from .linear import Linear, TimeConv, convolve, full_precision, masked, masked_mean, pad_steps, project
+from .linear import Linear, TimeConv, blurred, convolve, full_precision, masked, masked_mean, pad_steps, project
 from .moments import Derived, Novelty, Standardiser
 from .window import EXCLUDED, Window, excluding, head_slopes
 
@@ -22,6 +22,7 @@ __all__ = [
     "TimeConv",
     "TransformerBlock",
     "Window",
+    "blurred",
     "convolve",
     "excluding",
     "full_precision",

@@ -33,6 +33,13 @@ def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return convolve(x.reshape(1, -1, x.shape[-1]), weight.unsqueeze(-1), bias).view(*x.shape[:-1], -1)
 
 
+def blurred(x: Tensor, width: float, stride: int = 1) -> Tensor:
+    """Gaussian means over the steps of ``x (N, T, C)``."""
+    reach, channels = round(3 * width), int(x.shape[2])
+    bell = (-0.5 * (torch.arange(-reach, reach + 1, device=x.device) / width) ** 2).softmax(0)
+    return convolve(x, bell.repeat(channels, 1, 1), None, stride, groups=channels)
+
+
 class Linear(nn.Linear):
     """``nn.Linear`` by way of ``project``, with a bias that starts at zero."""
 

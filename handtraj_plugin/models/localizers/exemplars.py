@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..heads.candidates import coverage
-from ..layers import Derived, convolve, masked, masked_mean, project
+from ..layers import Derived, blurred, masked, masked_mean, project
 
 _MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
 _RIDGE = 5.0
@@ -113,7 +113,7 @@ class Exemplars(nn.Module):
         if (solved := self._solution()) is None:
             return None
         likeness = masked(project(frames, solved.probes), mask) * inverse_norms[..., None]
-        likeness = _blurred(masked(likeness - masked_mean(likeness, mask)[:, None], mask), solved.blur)
+        likeness = blurred(masked(likeness - masked_mean(likeness, mask)[:, None], mask), solved.blur)
         logits = likeness * (_LOOK_SHARPNESS * (likeness.square().mean(-1, keepdim=True) + _MIN_CHANGE**2).rsqrt())
         shares, places = logits.softmax(-1).topk(min(_NEAREST, len(solved.probes)))
         odds = (shares - shares[..., -1:]) * len(solved.probes)  # so that a tie changes nothing
@@ -171,16 +171,9 @@ def _solve(looks: Tensor, questions: Tensor, lengths: Tensor, ages: Tensor) -> _
     )
 
 
-def _blurred(x: Tensor, width: float, stride: int = 1) -> Tensor:
-    """Gaussian means over the steps of ``x (N, T, C)``."""
-    reach, channels = round(3 * width), int(x.shape[2])
-    bell = (-0.5 * (torch.arange(-reach, reach + 1, device=x.device) / width) ** 2).softmax(0)
-    return convolve(x, bell.repeat(channels, 1, 1), None, stride, groups=channels)
-
-
 def _thinned(x: Tensor, stride: int) -> Tensor:
     """The means about every ``stride``-th step, up to one past the last, for ``_filled``."""
-    return _blurred(F.pad(x, (0, 0, 0, stride)), 0.6 * stride, stride)
+    return blurred(F.pad(x, (0, 0, 0, stride)), 0.6 * stride, stride)
 
 
 def _filled(curves: Tensor, stride: int) -> Tensor:

@@ -127,13 +127,14 @@ class LateFusion:
         """``(B,)``: the queries that get the untrained answer. Blank video has none."""
         if queries.novelty is None:
             return torch.zeros_like(index, dtype=torch.bool)
-        is_new = self.model.fallback.is_new(queries.novelty, clips.novelty[index])
-        return is_new & (clips.inverse_norms.sum(1) > 0)[index]
+        return self._falls_back(clips, queries.novelty, index)
 
     def is_new_scene(self, clip: EncodedSteps) -> bool:
         """Whether one clip is unknown however familiar the question. Training without embeddings kept no scenes."""
-        fallback = self.model.fallback
-        return bool(fallback.scenes.count and clip.novelty > fallback.max_scene and clip.inverse_norms.any())
+        return bool(self.model.fallback.scenes.count and self._falls_back(clip, torch.zeros_like(clip.novelty), 0))
+
+    def _falls_back(self, clips: EncodedSteps, wording: Tensor, index: Tensor | int) -> Tensor:
+        return self.model.fallback.is_new(wording, clips.novelty[index]) & (clips.inverse_norms.sum(1) > 0)[index]
 
     def _probes(self, pooled: Tensor) -> Tensor:
         return self.model.head.step_probes(self.model.backbone.embed_text(pooled))
