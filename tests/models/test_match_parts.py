@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from handtraj_plugin.models.backbones.match import MatchBackbone
-from handtraj_plugin.models.heads.candidates import Curves, _highest, pick_spans, span_logits
+from handtraj_plugin.models.heads.candidates import Curves, _highest, candidates, pick_spans, span_logits
 from handtraj_plugin.models.heads.match_head import MatchHead
 from handtraj_plugin.models.layers import Novelty, Standardiser
 from handtraj_plugin.structures import span_iou
@@ -27,6 +27,16 @@ def test_a_spans_logit_is_its_plain_sum(steps):
         assert float(logit) == pytest.approx(float(expected), abs=1e-3)
     for answer in np.sort(np.random.default_rng(0).integers(steps, size=(50, 2))) + np.array([0, 1]):
         assert span_iou(torch.stack([spans.starts, spans.stops], 1).numpy(), answer).max() > 0.7
+
+
+@pytest.mark.parametrize("steps, rows", [(1, 1), (2, 3), (37, 1), (37, 3)])
+def test_a_cpu_sums_and_differentiates_as_other_devices_do(steps, rows):
+    torch.manual_seed(0)
+    sums = candidates(steps, torch.device("cpu")).logits
+    assert (sums.places.diff() > 0).all() and sums.places.min() >= 0 and sums.places.max() < sums.width
+    table, slopes = torch.randn(rows, sums.width, requires_grad=True), torch.randn(rows, len(sums.places))
+    sparse, gathered = ((x, *torch.autograd.grad(x, table, slopes)) for x in (sums(table), sums.gathered(table)))
+    torch.testing.assert_close(sparse, gathered)
 
 
 def test_the_first_span_is_where_most_chance_lies_and_no_moment_repeats():

@@ -3,7 +3,7 @@
 Here step ``t`` covers ``t`` to ``t + 1``, so a span's ends are half a step later than on the time grid.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...structures import span_iou
-from ..layers import EXCLUDED
+from ..layers import EXCLUDED, WeightedSums
 
 _LENGTHS_PER_DOUBLING, _STARTS_PER_LENGTH = 3, 5
 _USUAL_LOG_LENGTH = 2.0
+_MARGINS = 2, 1  # zeros around a curve, so that even at a clip's ends a sum runs between two different places
 _MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
 _KEPT, _COMPARED = 1024, 64  # of the likeliest candidates: in all, and for each span picked
 _SAME_MOMENT, _SAME_SPAN = 0.3, 0.5  # IoU
@@ -36,24 +37,39 @@ class Candidates(NamedTuple):
 
     starts: Tensor
     stops: Tensor
-    earlier: Tensor  # where the stretch before the span begins
-    later: Tensor  # where the stretch after it stops
-    shares: Tensor  # (2, K): 1 over the span's length, and over that of those stretches
-    log_lengths: Tensor  # (3, K): the two terms that ``Curves.lengths`` weighs, and one that evens out the lengths
+    log_lengths: (
+        Tensor  # (3, lengths): the two terms that ``Curves.lengths`` weighs, and one that evens out the lengths
+    )
+    logits: WeightedSums  # of ``span_logits``'s table
 
 
 @lru_cache(maxsize=64)
 def candidates(steps: int, device: torch.device) -> Candidates:
-    sizes = np.unique(np.rint(2 ** np.arange(0, np.log2(steps) + 1, 1 / _LENGTHS_PER_DOUBLING)).astype(int))
-    each = [(np.arange(0, steps - size + 1, max(1, size // _STARTS_PER_LENGTH)), size) for size in sizes]
-    starts = np.concatenate([firsts for firsts, _ in each])
-    lengths = np.concatenate([np.full_like(firsts, size) for firsts, size in each])
-    stops, sides, logs = starts + lengths, np.maximum(lengths // 2, 2), np.log(lengths) - _USUAL_LOG_LENGTH
-    density = np.log(np.maximum(lengths // _STARTS_PER_LENGTH, 1) / lengths)
-    ends = starts, stops, np.maximum(starts - sides, 0), np.minimum(stops + sides, steps)
-    weights = 1 / np.stack([lengths, sides]), np.stack([logs, logs**2, density])
+    sizes = np.unique(np.rint(2 ** np.arange(0, np.log2(steps) + 1, 1 / _LENGTHS_PER_DOUBLING)).astype(np.int32))
+    strides, logs = np.maximum(sizes // _STARTS_PER_LENGTH, 1), np.log(sizes) - _USUAL_LOG_LENGTH
+    each = [np.arange(0, steps - size + 1, step, dtype=np.int32) for size, step in zip(sizes, strides, strict=True)]
+    starts, kinds = np.concatenate(each), np.arange(len(sizes)).repeat([len(firsts) for firsts in each])
+    lengths, ones = sizes[kinds], np.ones(len(kinds))
+    stops, sides = starts + lengths, np.maximum(lengths // 2, 2)
+    # Where in the table each curve's sum over no steps lies. Step t's own value is t + 1 further on.
+    inside, before, after, first, last, end = (1 + (steps + sum(_MARGINS)) * curve for curve in range(6))
+    places, weights = zip(
+        (inside + starts, -1 / lengths),
+        (inside + stops, 1 / lengths),
+        (before + np.maximum(starts - sides, -1), -1 / sides),
+        (before + starts, 1 / sides),
+        (after + stops, -1 / sides),
+        (after + np.minimum(stops + sides, steps + 1), 1 / sides),
+        (first + starts + 1, ones),
+        (last + stops, ones),
+        (end - 1 + kinds, ones),
+        strict=True,
+    )
     with torch.inference_mode(False):  # they are kept, and training may use them too
-        return Candidates(*(torch.tensor(x, device=device) for x in (*ends, *(x.astype(np.float32) for x in weights))))
+        tensor = partial(torch.as_tensor, device=device)
+        terms = tensor(np.stack(places, 1, dtype=np.int32)), tensor(np.stack(weights, 1, dtype=np.float32))
+        log_lengths = tensor(np.stack([logs, logs**2, np.log(strides / sizes)], dtype=np.float32))
+        return Candidates(tensor(starts), tensor(stops), log_lengths, WeightedSums(*terms, end - 1 + len(sizes)))
 
 
 def span_logits(curves: Curves) -> tuple[Tensor, Candidates]:
@@ -61,18 +77,10 @@ def span_logits(curves: Curves) -> tuple[Tensor, Candidates]:
 
     Those that end under the mask are near ``EXCLUDED``.
     """
-    spans = candidates(curves.mask.shape[1], curves.mask.device)
-    inside, before, after = F.pad(curves.fits[:, :3].cumsum(-1), (1, 0)).unbind(1)
-    first, last = curves.fits[:, 3], F.pad(torch.where(curves.mask, curves.fits[:, 4], EXCLUDED), (1, 0))
-
-    def at(curve: Tensor, index: Tensor) -> Tensor:
-        return curve.gather(1, index.expand(len(curve), -1))
-
-    sides = at(before, spans.starts) - at(before, spans.earlier) + at(after, spans.later) - at(after, spans.stops)
-    logits = torch.addmm(spans.log_lengths[2], curves.lengths, spans.log_lengths[:2])
-    logits = logits + at(first, spans.starts) + at(last, spans.stops)
-    logits = logits.addcmul(at(inside, spans.stops) - at(inside, spans.starts), spans.shares[0])
-    return logits.addcmul(sides, spans.shares[1]), spans
+    spans, fits = candidates(curves.mask.shape[1], curves.mask.device), F.pad(curves.fits, _MARGINS)
+    last = torch.where(F.pad(curves.mask, _MARGINS), fits[:, 4], EXCLUDED)
+    lengths = torch.addmm(spans.log_lengths[2], curves.lengths, spans.log_lengths[:2])
+    return spans.logits(torch.cat([fits[:, :3].cumsum(-1).flatten(1), fits[:, 3], last, lengths], 1)), spans
 
 
 def coverage(spans: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
@@ -100,22 +108,23 @@ def pick_spans(logits: np.ndarray, starts: np.ndarray, stops: np.ndarray, count:
     left = _highest(logits, _KEPT)
     left = left[np.argsort(-logits[left], kind="stable")]
     left = left[logits[left] > EXCLUDED / 2]
-    spans, chances = np.stack([starts[left], stops[left]], 1).astype(np.float32), logits[left].astype(float)
+    ends, chances = np.array([starts[left], stops[left]], np.float32), logits[left].astype(float)
     chances = np.exp(np.maximum(chances - chances[0], -500))
     chances /= chances.sum()
     picked: list[np.ndarray] = []
     masses = []
-    while len(spans) and len(picked) < count:
+    while len(chances) and len(picked) < count:
+        spans = ends.T  # numpy is fastest with the starts side by side
         ious = span_iou(spans[:_COMPARED, None], spans[:_COMPARED])
         gains = ious + np.float32(0.5) * (ious > _SAME_MOMENT) + np.float32(0.5) * (ious > _SAME_SPAN)
         overlaps = span_iou(spans[(gains @ chances[:_COMPARED]).argmax()], spans)
-        votes = chances * (overlaps > _SAME_SPAN)
-        picked.append(votes @ spans / votes.sum())
-        masses.append(chances[overlaps > _SAME_MOMENT].sum())
-        (start, stop), (firsts, lasts) = picked[-1], spans.T
+        votes, is_same = chances * (overlaps > _SAME_SPAN), overlaps > _SAME_MOMENT
+        picked.append(ends @ votes / votes.sum())
+        masses.append(chances @ is_same)
+        (start, stop), (firsts, lasts) = picked[-1], ends
         shared = np.minimum(lasts, stop) - np.maximum(firsts, start)
-        is_apart = (overlaps <= _SAME_MOMENT) & (shared < np.minimum(lasts - firsts, stop - start) / 2 - 0.01)
-        spans, chances = spans[is_apart], chances[is_apart]
+        is_apart = ~is_same & (shared < np.minimum(lasts - firsts, stop - start) / 2 - 0.01)
+        ends, chances = ends.compress(is_apart, 1), chances[is_apart]
     return np.array(picked), np.minimum.accumulate(masses)
 
 

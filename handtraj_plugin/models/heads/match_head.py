@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import EXCLUDED, blurred, masked_mean, project
+from ..layers import EXCLUDED, blurred, masked_mean
 from .candidates import Curves, coverage, pick_spans, span_logits, span_targets
 
 _SCALE = 8.0  # of a cosine, as a logit
@@ -151,10 +151,11 @@ def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) 
 
     Each of ``parts`` sums over its share of ``C``.
     """
-    rows = probes.flatten(0, 1)
-    with_each = project(steps, rows).mT[None] if parts == 1 else _apart(rows[None], parts) @ _apart(steps, parts).mT
+    with_each = _apart(probes.flatten(0, 1)[None], parts) @ _apart(steps, parts).mT
     with_each = with_each.unflatten(2, probes.shape[:2])
-    return with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)].flatten(0, 1)
+    if len(steps) > 1:
+        with_each = with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)]
+    return with_each.flatten(0, -3)
 
 
 def _apart(x: Tensor, parts: int) -> Tensor:

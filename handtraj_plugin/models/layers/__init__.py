@@ -7,6 +7,7 @@ from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
 from .linear import Linear, TimeConv, blurred, convolve, full_precision, masked, masked_mean, pad_steps, project
 from .moments import Derived, Novelty, Standardiser
+from .sums import WeightedSums
 from .window import EXCLUDED, Window, excluding, head_slopes
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "TextAttention",
     "TimeConv",
     "TransformerBlock",
+    "WeightedSums",
     "Window",
     "blurred",
     "convolve",

@@ -64,6 +64,7 @@ class LateFusion:
             resemblances = (
                 model.exemplars.compare(video, mask, scales, steps, self._probes) if model.exemplars else None
             )
+            steps = steps.mT.contiguous().mT  # a product with a few probes reads this order twice as fast
             return EncodedSteps(steps, mask, gates, video, scales, novelty, resemblances)
 
     def encode_queries(self, inputs: Inputs) -> EncodedQueries:
