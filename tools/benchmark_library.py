@@ -78,10 +78,7 @@ def main() -> None:
 
         text_sec, question_sec = [], []
         for question in QUESTIONS * args.rounds:
-            if args.checkpoint:  # the question's tokens, and the embedding of its description
-                text_sec.append(seconds(encoder.encode_questions, [question]))
-            else:
-                text_sec.append(seconds(encoder.embed_texts, [as_description(question)]))
+            text_sec.append(seconds(encoder.embed_texts, [as_description(question)]))
             question_sec.append(seconds(client.post, "/ask", json={"question": question}))
         features_mb = sum(library.clip(name, hands=False).features.nbytes for name in library.indexed) / 1e6
         result = dict(

@@ -84,10 +84,13 @@ class Search:
 
     def _encode(self, texts: Sequence[str]) -> list[_Question]:
         encoder, model = self.frozen.text_encoder, self._model
-        if model is None:
-            embedded = encoder.embed_texts([as_description(text) for text in texts])
-            return [_Question(text, embedding, {}) for text, embedding in zip(texts, embedded, strict=True)]
         shared = self.frozen.shares_space
+        if model is None or (shared and not model.reads_tokens):
+            embedded = encoder.embed_texts([as_description(text) for text in texts])
+            return [
+                _Question(text, embedding, model.encode_embeddings(embedding[None]) if model else {})
+                for text, embedding in zip(texts, embedded, strict=True)
+            ]
         tokens, embeddings = encoder.encode_questions(texts) if shared else (encoder.encode_tokens(texts), None)
         model.check(encoder.source, text_dim=tokens[0].shape[1])
         return [

@@ -16,6 +16,7 @@ from ..engine.recorded_config import checkpoint_config
 from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.arrays import reading
+from ..models import MatchBackbone
 from ..registry import MODELS, build
 from ..structures import HandTrack, Prediction, Query, TimeGrid
 from ..structures.devices import DeviceName, choose_device
@@ -57,6 +58,8 @@ class TrainedModel:
             self.model.load_state_dict(fit_weights(stored, self.model))
         self.model.to(device).eval()
         self.needs_hands = "hands" in self.model.stream_encoders
+        is_match = type(self.model.backbone) is MatchBackbone  # a subclass may read more
+        self.reads_tokens = not (is_match and self.model.fallback.wording.count)  # or only the questions' embeddings
         if dataset.get("shuffle_hands"):
             logger.warning(
                 "%s: is a control, trained on other clips' hands; here it gets each video's own.", checkpoint
@@ -128,6 +131,10 @@ class TrainedModel:
             results = self.pipeline(results | dict(hand_track=HandTrack.empty()))
         return self.model.data_preprocessor(nlq_collate([results]))["inputs"]
 
+    def encode_embeddings(self, embeddings: np.ndarray) -> Inputs:
+        """``encode_texts`` for a model without ``reads_tokens``."""
+        return self.encode_texts(list(np.zeros((len(embeddings), 1, self.features["text_dim"]))), embeddings)
+
     def answer(self, clip: ModelClip, queries: Sequence[Query], texts: Inputs) -> list[Prediction]:
         samples = [data_sample(query, clip.grid) for query in queries]
         return [sample.prediction for sample in self.model.predict(texts, samples, clip.encoded)]
@@ -162,5 +169,5 @@ class TrainedModel:
         return bool(self.model.fallback.is_familiar(self.model.fusion_path.encode_queries(text).novelty))
 
     def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> Iterator[np.ndarray]:
-        fusion = self.model.fusion_path
-        return fusion.timelines(((clip.encoded, clip.grid.step_sec) for clip in clips), fusion.encode_queries(texts))
+        fusion, (encoded, grids) = self.model.fusion_path, zip(*clips, strict=True)
+        return fusion.timelines(encoded, grids, fusion.encode_queries(texts))

@@ -154,6 +154,7 @@ def test_a_library_changes_its_model_and_keeps_its_features(root, folder, checkp
 
     library.use(root / "run/last.pth")
     monkeypatch.setattr("handtraj_plugin.models.NLQLocalizer.encode", None)  # no question encodes a video again
+    monkeypatch.setattr(Words, "encode_tokens", None)  # or passes the text encoder twice
     trained = library.ask("whisking")
     assert trained.found and trained.moments[0][:3] == pytest.approx(("12.mp4", 21.1, 26.4), abs=1.1)
     assert trained.moments[0].score != untrained.moments[0].score and len(trained.moments) == 5

@@ -1,6 +1,6 @@
 """The path through a localizer whose video never reads the question."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ...structures import TimeGrid
 from ...structures.peaks import smoothed
 from ..heads.candidates import Curves
 from ..heads.match_head import products
-from ..layers import full_precision, project
+from ..layers import full_precision
 from .exemplars import Resemblances
 from .outputs import Inputs, Outputs, all_spans
 
@@ -107,21 +108,26 @@ class LateFusion:
         return losses, clips.gates
 
     @torch.no_grad()
-    def timelines(self, clips: Iterable[tuple[EncodedSteps, float]], queries: EncodedQueries) -> Iterator[np.ndarray]:
-        """``(B, T)`` for each single clip and its step in seconds. The peak is near the best span's score.
+    def timelines(
+        self, clips: Sequence[EncodedSteps], grids: Sequence[TimeGrid], queries: EncodedQueries
+    ) -> Iterator[np.ndarray]:
+        """``(B, T)`` for each single clip. The peak is near the best span's score.
 
         A folder has hundreds of clips, so little is done for each beyond its two products.
         """
         score = self.model.head.step_scorer(queries.vectors)
-        index = torch.zeros(len(queries.vectors), dtype=torch.long, device=queries.vectors.device)
-        for clip, step_sec in clips:
-            cosines, real = None, slice(int(clip.mask.sum()))
-            if queries.embeddings is not None:
-                cosines = project(clip.frames[0, real], queries.embeddings).T * clip.inverse_norms[:, real]
-            curves = score(clip.steps[0, real], cosines).sigmoid_().cpu().numpy()
-            for row in np.flatnonzero(self.is_unknown(clip, queries, index).cpu()):
-                assert cosines is not None
-                curves[row] = smoothed(cosines[row].cpu().numpy(), step_sec)
+        if queries.embeddings is None or queries.novelty is None:
+            for clip, grid in zip(clips, grids, strict=True):
+                yield score(clip.steps[0, : grid.num_steps], None).sigmoid_().cpu().numpy()
+            return
+        is_new = self.model.fallback.is_new(queries.novelty, torch.stack([clip.novelty for clip in clips]))
+        # The frames push all else out of the processor's cache, so they are read in one go.
+        with_frames = [F.linear(clip.frames, queries.embeddings) for clip in clips]
+        for clip, grid, found, unknown in zip(clips, grids, with_frames, is_new.cpu().numpy(), strict=True):
+            cosines = (found.mT * clip.inverse_norms)[0, :, : grid.num_steps]
+            curves = score(clip.steps[0, : grid.num_steps], cosines).sigmoid_().cpu().numpy()
+            for row in np.flatnonzero(unknown) if unknown.any() and clip.inverse_norms.any() else ():
+                curves[row] = smoothed(cosines[row].cpu().numpy(), grid.step_sec)
             yield curves
 
     def is_unknown(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> Tensor:
