@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from multiprocessing import get_context, parent_process
+from multiprocessing import get_context, parent_process, set_start_method
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +80,7 @@ def _start_worker(free: Any, threads: int) -> None:
     _worker_device = free.get()
     torch.set_num_threads(threads)
     keep_freed_memory()
+    set_start_method(None, force=True)  # mmengine sets its own, and would warn of the inherited one
     threading.Thread(target=_leave_with_parent, daemon=True).start()
 
 

@@ -169,5 +169,5 @@ class TrainedModel:
         return bool(self.model.fallback.is_familiar(self.model.fusion_path.encode_queries(text).novelty))
 
     def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> Iterator[np.ndarray]:
-        fusion, (encoded, grids) = self.model.fusion_path, zip(*clips, strict=True)
-        return fusion.timelines(encoded, grids, fusion.encode_queries(texts))
+        fusion = self.model.fusion_path
+        return fusion.timelines(list(clips), fusion.encode_queries(texts))

@@ -35,7 +35,8 @@ def test_a_cpu_sums_and_differentiates_as_other_devices_do(steps, rows):
     sums = candidates(steps, torch.device("cpu")).logits
     assert (sums.places.diff() > 0).all() and sums.places.min() >= 0 and sums.places.max() < sums.width
     table, slopes = torch.randn(rows, sums.width, requires_grad=True), torch.randn(rows, len(sums.places))
-    sparse, gathered = ((x, *torch.autograd.grad(x, table, slopes)) for x in (sums(table), sums.gathered(table)))
+    with torch.autocast("cpu"):  # a caller's own
+        sparse, gathered = ((x, *torch.autograd.grad(x, table, slopes)) for x in (sums(table), sums.gathered(table)))
     torch.testing.assert_close(sparse, gathered)
 
 

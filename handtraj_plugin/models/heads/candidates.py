@@ -16,6 +16,7 @@ from ..layers import EXCLUDED, WeightedSums
 
 _LENGTHS_PER_DOUBLING, _STARTS_PER_LENGTH = 3, 5
 _USUAL_LOG_LENGTH = 2.0
+_SHORT_CLIP = 4096  # steps
 _MARGINS = 2, 1  # zeros around a curve, so that even at a clip's ends a sum runs between two different places
 _MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
 _KEPT, _COMPARED = 1024, 64  # of the likeliest candidates: in all, and for each span picked
@@ -37,14 +38,15 @@ class Candidates(NamedTuple):
 
     starts: Tensor
     stops: Tensor
-    log_lengths: (
-        Tensor  # (3, lengths): the two terms that ``Curves.lengths`` weighs, and one that evens out the lengths
-    )
+    log_lengths: Tensor  # (3, lengths): the two terms that ``Curves.lengths`` weighs, and one that evens them out
     logits: WeightedSums  # of ``span_logits``'s table
 
 
-@lru_cache(maxsize=64)
 def candidates(steps: int, device: torch.device) -> Candidates:
+    return (_of_short_clips if steps <= _SHORT_CLIP else _of_long_clips)(steps, device)
+
+
+def _list_candidates(steps: int, device: torch.device) -> Candidates:
     sizes = np.unique(np.rint(2 ** np.arange(0, np.log2(steps) + 1, 1 / _LENGTHS_PER_DOUBLING)).astype(np.int32))
     strides, logs = np.maximum(sizes // _STARTS_PER_LENGTH, 1), np.log(sizes) - _USUAL_LOG_LENGTH
     each = [np.arange(0, steps - size + 1, step, dtype=np.int32) for size, step in zip(sizes, strides, strict=True)]
@@ -52,7 +54,8 @@ def candidates(steps: int, device: torch.device) -> Candidates:
     lengths, ones = sizes[kinds], np.ones(len(kinds))
     stops, sides = starts + lengths, np.maximum(lengths // 2, 2)
     # Where in the table each curve's sum over no steps lies. Step t's own value is t + 1 further on.
-    inside, before, after, first, last, end = (1 + (steps + sum(_MARGINS)) * curve for curve in range(6))
+    inside, before, after, first, last = (1 + (steps + sum(_MARGINS)) * curve for curve in range(5))
+    length = 5 * (steps + sum(_MARGINS))
     places, weights = zip(
         (inside + starts, -1 / lengths),
         (inside + stops, 1 / lengths),
@@ -62,14 +65,17 @@ def candidates(steps: int, device: torch.device) -> Candidates:
         (after + np.minimum(stops + sides, steps + 1), 1 / sides),
         (first + starts + 1, ones),
         (last + stops, ones),
-        (end - 1 + kinds, ones),
+        (length + kinds, ones),
         strict=True,
     )
     with torch.inference_mode(False):  # they are kept, and training may use them too
         tensor = partial(torch.as_tensor, device=device)
         terms = tensor(np.stack(places, 1, dtype=np.int32)), tensor(np.stack(weights, 1, dtype=np.float32))
         log_lengths = tensor(np.stack([logs, logs**2, np.log(strides / sizes)], dtype=np.float32))
-        return Candidates(tensor(starts), tensor(stops), log_lengths, WeightedSums(*terms, end - 1 + len(sizes)))
+        return Candidates(tensor(starts), tensor(stops), log_lengths, WeightedSums(*terms, length + len(sizes)))
+
+
+_of_short_clips, _of_long_clips = lru_cache(64)(_list_candidates), lru_cache(12)(_list_candidates)  # 1.5 kB a step
 
 
 def span_logits(curves: Curves) -> tuple[Tensor, Candidates]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import EXCLUDED, blurred, masked_mean
+from ..layers import EXCLUDED, blurred, masked_mean, project
 from .candidates import Curves, coverage, pick_spans, span_logits, span_targets
 
 _SCALE = 8.0  # of a cosine, as a logit
@@ -151,7 +151,11 @@ def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) 
 
     Each of ``parts`` sums over its share of ``C``.
     """
-    with_each = _apart(probes.flatten(0, 1)[None], parts) @ _apart(steps, parts).mT
+    rows = probes.flatten(0, 1)
+    if parts == 1 and steps.is_contiguous():
+        with_each = project(steps, rows).mT[None]
+    else:
+        with_each = _apart(rows[None], parts) @ _apart(steps, parts).mT
     with_each = with_each.unflatten(2, probes.shape[:2])
     if len(steps) > 1:
         with_each = with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)]

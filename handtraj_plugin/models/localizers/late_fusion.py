@@ -109,24 +109,24 @@ class LateFusion:
 
     @torch.no_grad()
     def timelines(
-        self, clips: Sequence[EncodedSteps], grids: Sequence[TimeGrid], queries: EncodedQueries
+        self, clips: Sequence[tuple[EncodedSteps, TimeGrid]], queries: EncodedQueries
     ) -> Iterator[np.ndarray]:
         """``(B, T)`` for each single clip. The peak is near the best span's score.
 
         A folder has hundreds of clips, so little is done for each beyond its two products.
         """
         score = self.model.head.step_scorer(queries.vectors)
-        if queries.embeddings is None or queries.novelty is None:
-            for clip, grid in zip(clips, grids, strict=True):
+        if queries.embeddings is None or queries.novelty is None or not clips:
+            for clip, grid in clips:
                 yield score(clip.steps[0, : grid.num_steps], None).sigmoid_().cpu().numpy()
             return
-        is_new = self.model.fallback.is_new(queries.novelty, torch.stack([clip.novelty for clip in clips]))
+        any_new = self.model.fallback.is_new(queries.novelty, torch.stack([clip.novelty for clip, _ in clips])).any(1)
         # The frames push all else out of the processor's cache, so they are read in one go.
-        with_frames = [F.linear(clip.frames, queries.embeddings) for clip in clips]
-        for clip, grid, found, unknown in zip(clips, grids, with_frames, is_new.cpu().numpy(), strict=True):
+        with_frames = [F.linear(clip.frames, queries.embeddings) for clip, _ in clips]
+        for (clip, grid), found, is_new in zip(clips, with_frames, any_new.tolist(), strict=True):
             cosines = (found.mT * clip.inverse_norms)[0, :, : grid.num_steps]
             curves = score(clip.steps[0, : grid.num_steps], cosines).sigmoid_().cpu().numpy()
-            for row in np.flatnonzero(unknown) if unknown.any() and clip.inverse_norms.any() else ():
+            for row in np.flatnonzero(self._falls_back(clip, queries.novelty, 0).cpu()) if is_new else ():
                 curves[row] = smoothed(cosines[row].cpu().numpy(), grid.step_sec)
             yield curves
 
