@@ -1,7 +1,7 @@
 """A checkpoint, ready to answer questions about arrays in memory."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..models import MatchBackbone
+from ..models.layers import full_precision
 from ..registry import MODELS, build
 from ..structures import HandTrack, Prediction, Query, TimeGrid
 from ..structures.devices import DeviceName, choose_device
@@ -168,6 +169,7 @@ class TrainedModel:
         """With late fusion and a shared space: whether one question is worded like those of training."""
         return bool(self.model.fallback.is_familiar(self.model.fusion_path.encode_queries(text).novelty))
 
-    def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> Iterator[np.ndarray]:
+    def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> list[np.ndarray]:
         fusion = self.model.fusion_path
-        return fusion.timelines(list(clips), fusion.encode_queries(texts))
+        with full_precision(texts["text"]):
+            return list(fusion.timelines(list(clips), fusion.encode_queries(texts)))

@@ -124,7 +124,8 @@ def test_a_folder_is_ranked_by_each_clips_best_probability_or_else_its_untrained
     assert known == [word == "mug", word == "mug", False, True]
     found = [model.answer(clip, read_annotations(root / "annotations/test.csv")[:1], text)[0] for clip in clips]
     peaks = [one.timeline.max() if is_known else one.scores[0] for one, is_known in zip(found, known, strict=True)]
-    assert model.promise(clips, text) == pytest.approx(peaks, abs=1e-5)
+    with torch.autocast("cpu"):  # a caller's own
+        assert model.promise(clips, text) == pytest.approx(peaks, abs=1e-5)
 
 
 def test_both_answers_are_listed_and_scores_tell_which_clips_have_none(taught, tmp_path):
