@@ -9,6 +9,7 @@ from handtraj_plugin.models.layers import Novelty, Standardiser
 from handtraj_plugin.structures import span_iou
 
 
+@pytest.mark.filterwarnings("error:Sparse")
 @pytest.mark.parametrize("steps", [1, 2, 37, 300])
 def test_a_spans_logit_is_its_plain_sum(steps):
     torch.manual_seed(0)

@@ -1,15 +1,13 @@
 """Fixed weighted sums, each of a few of a row's values."""
 
 import warnings
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .linear import full_precision
-
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", module=__name__)
 
 
 class WeightedSums:
@@ -57,7 +55,16 @@ class _SparseProduct(torch.autograd.Function):
         return _product(ctx.sums.transposed, gradients[0]), None
 
 
+@cache
+def _hush() -> None:
+    """Torch warns once in a process that the layout is in beta."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.ones(1, 1, device="cpu").to_sparse_csr()
+
+
 def _sparse(firsts: Tensor, places: Tensor, weights: Tensor, width: int) -> Tensor:
+    _hush()
     with torch.inference_mode(False):  # it is kept, and training may use it too
         parts, size = (firsts.int(), places.int(), weights), (len(firsts) - 1, width)
         return torch.sparse_csr_tensor(*parts, size, device="cpu", check_invariants=False)
