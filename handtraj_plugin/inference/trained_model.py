@@ -17,7 +17,6 @@ from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..models import MatchBackbone
-from ..models.layers import full_precision
 from ..registry import MODELS, build
 from ..structures import HandTrack, Prediction, Query, TimeGrid
 from ..structures.devices import DeviceName, choose_device
@@ -171,5 +170,4 @@ class TrainedModel:
 
     def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> list[np.ndarray]:
         fusion = self.model.fusion_path
-        with full_precision(texts["text"]):
-            return list(fusion.timelines(list(clips), fusion.encode_queries(texts)))
+        return fusion.timelines(list(clips), fusion.encode_queries(texts))

@@ -36,7 +36,8 @@ class WeightedSums:
     @cached_property
     def transposed(self) -> Tensor:
         found = self.matrix.t().to_sparse_csr()
-        return _sparse(found.crow_indices(), found.col_indices().clone(), found.values(), len(self.places))
+        places = found.col_indices().clone()  # torch's is a view that keeps twice its size alive
+        return _sparse(found.crow_indices(), places, found.values(), len(self.places))
 
 
 class _SparseProduct(torch.autograd.Function):

@@ -108,27 +108,30 @@ class LateFusion:
         return losses, clips.gates
 
     @torch.no_grad()
-    def timelines(
-        self, clips: Sequence[tuple[EncodedSteps, TimeGrid]], queries: EncodedQueries
-    ) -> Iterator[np.ndarray]:
+    def timelines(self, clips: Sequence[tuple[EncodedSteps, TimeGrid]], queries: EncodedQueries) -> list[np.ndarray]:
         """``(B, T)`` for each single clip. The peak is near the best span's score.
 
         A folder has hundreds of clips, so little is done for each beyond its two products.
         """
-        score = self.model.head.step_scorer(queries.vectors)
-        if queries.embeddings is None or queries.novelty is None or not clips:
-            for clip, grid in clips:
-                yield score(clip.steps[0, : grid.num_steps], None).sigmoid_().cpu().numpy()
-            return
-        any_new = self.model.fallback.is_new(queries.novelty, torch.stack([clip.novelty for clip, _ in clips])).any(1)
-        # The frames push all else out of the processor's cache, so they are read in one go.
-        with_frames = [F.linear(clip.frames, queries.embeddings) for clip, _ in clips]
-        for (clip, grid), found, is_new in zip(clips, with_frames, any_new.tolist(), strict=True):
-            cosines = (found.mT * clip.inverse_norms)[0, :, : grid.num_steps]
-            curves = score(clip.steps[0, : grid.num_steps], cosines).sigmoid_().cpu().numpy()
-            for row in np.flatnonzero(self._falls_back(clip, queries.novelty, 0).cpu()) if is_new else ():
-                curves[row] = smoothed(cosines[row].cpu().numpy(), grid.step_sec)
-            yield curves
+        with full_precision(queries.vectors):
+            score = self.model.head.step_scorer(queries.vectors)
+
+            def chances(clip: EncodedSteps, grid: TimeGrid, cosines: Tensor | None) -> np.ndarray:
+                return score(clip.steps[0, : grid.num_steps], cosines).sigmoid_().cpu().numpy()
+
+            if queries.embeddings is None or queries.novelty is None or not clips:
+                return [chances(clip, grid, None) for clip, grid in clips]
+            scenes, timelines = torch.stack([clip.novelty for clip, _ in clips]), []
+            any_new = self.model.fallback.is_new(queries.novelty, scenes).any(1).tolist()
+            # The frames push all else out of the processor's cache, so they are read in one go.
+            with_frames = [F.linear(clip.frames, queries.embeddings) for clip, _ in clips]
+            for (clip, grid), found, is_new in zip(clips, with_frames, any_new, strict=True):
+                cosines = (found.mT * clip.inverse_norms)[0, :, : grid.num_steps]
+                timelines.append(curves := chances(clip, grid, cosines))
+                if is_new:
+                    for row in np.flatnonzero(self._falls_back(clip, queries.novelty, 0).cpu()):
+                        curves[row] = smoothed(cosines[row].cpu().numpy(), grid.step_sec)
+            return timelines
 
     def is_unknown(self, clips: EncodedSteps, queries: EncodedQueries, index: Tensor) -> Tensor:
         """``(B,)``: the queries that get the untrained answer. Blank video has none."""
