@@ -5,13 +5,11 @@ Importing this package is instant: components register when their registry is fi
 
 from pathlib import Path
 
-from ._aliases import install_aliases
 from ._lazy import lazy_exports
 from .errors import InputError
 
 __version__ = "0.1.0"
-__getattr__ = lazy_exports(__name__, {"NLQInferencer": ".inference.inferencer"})
-install_aliases()
+__getattr__ = lazy_exports(__name__, {"NLQInferencer": ".search.inferencer"})
 
 
 def _config_dir() -> Path:

@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """Keeps tests out of the user's cache, from which they take only the hand model, to spare its download."""
-    from handtraj_plugin.extractors.cache_dir import cache_dir
+    from handtraj_plugin.fileio.folders import cache_dir
 
     folder = tmp_path_factory.mktemp("cache")
     for model in cache_dir().glob("*.task"):

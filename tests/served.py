@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from handtraj_plugin import NLQInferencer
-from handtraj_plugin.apis.serve import Session
 from handtraj_plugin.extractors.encoders import build_encoder
 from handtraj_plugin.extractors.hand_model import hand_model
+from handtraj_plugin.serve.session import Session
 
 
 @pytest.fixture(scope="session")

@@ -19,8 +19,8 @@ import numpy as np
 import torch
 from benchmark_sides import Round, Side, run_round, set_up, write_data
 
+from handtraj_plugin.engine.devices import default_device, describe_device, half_precision
 from handtraj_plugin.models.layers import Linear
-from handtraj_plugin.structures.devices import default_device, describe_device, half_precision
 
 STEPS, HOUR_STEPS, LONG_STEPS, QUERIES, TRAIN_QUERIES = 898, 6750, 9000, 11, 4
 SHARED = (("train_dataloader.batch_sampler.queries_per_clip", 2),)

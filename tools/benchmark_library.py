@@ -18,10 +18,10 @@ from unittest import mock
 import numpy as np
 
 from handtraj_plugin import NLQInferencer
-from handtraj_plugin.apis.serve import Session
-from handtraj_plugin.cli.routes import create_app
 from handtraj_plugin.extractors.questions import as_description
 from handtraj_plugin.extractors.scan import Scan
+from handtraj_plugin.serve.routes import create_app
+from handtraj_plugin.serve.session import Session
 from handtraj_plugin.structures import HandTrack
 
 QUESTIONS = ("When did I take the bread?", "Where are my keys?", "When did I pour water into the cup?")

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from handtraj_plugin.structures.devices import default_device
+from handtraj_plugin.engine.devices import default_device
 
 _PEER_CONFIG = "configs/ego4d_nlq_v2_internvideo_1e-4.yaml"
 _SEED = 0
@@ -91,13 +91,13 @@ def run_round() -> Round:
 
 
 def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
+    from handtraj_plugin.engine.memory import keep_freed_memory
     from mmengine.optim import build_optim_wrapper
     from mmengine.registry import init_default_scope
     from mmengine.runner import Runner
 
     from handtraj_plugin.apis import load_config
-    from handtraj_plugin.engine.checkpoints import fit_weights, read_checkpoint
-    from handtraj_plugin.engine.memory import keep_freed_memory
+    from handtraj_plugin.checkpoints.reading import fit_weights, read_checkpoint
     from handtraj_plugin.registry import MODELS, SCOPE
 
     init_default_scope(SCOPE)

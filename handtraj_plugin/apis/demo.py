@@ -7,14 +7,14 @@ from typing import Any
 
 from ..datasets.generated import generate
 from ..engine.checkpoint_hooks import BEST, LAST
+from ..engine.devices import DeviceName, choose_device
 from ..errors import InputError
 from ..fileio.annotations import read_annotations
 from ..fileio.data_root import DataRoot
 from ..fileio.hands import read_hands
 from ..fileio.overwrite import require_writable
 from ..fileio.predictions import read_predictions
-from ..inference.report import write_report
-from ..structures.devices import DeviceName, choose_device
+from ..report.writing import write_report
 from .evaluation import compare_files
 from .testing import test
 from .training import train

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from .. import __version__
-from ..structures.devices import DeviceName, choose_device, describe_device, half_precision, unused_gpu
+from ..engine.devices import DeviceName, choose_device, describe_device, half_precision, unused_gpu
 
 _LIBRARIES = ("torch", "mmengine", "mmcv", "mmcv-lite", "numpy", "av", "transformers", "mediapipe", "onnxruntime")
 _OPTIONS = {
@@ -81,8 +81,8 @@ def _attempt(name: str, check: Callable[[], str]) -> Check:
 
 
 def _train(folder: Path, device: torch.device, amp: bool) -> str:
+    from ..checkpoints.reading import read_checkpoint
     from ..datasets.generated import generate
-    from ..engine.checkpoints import read_checkpoint
     from .testing import test
     from .training import train
 
@@ -112,8 +112,8 @@ def _compare(folder: Path, device: torch.device, amp: bool) -> str:
 
 def _timelines(folder: Path, trained_with_amp: bool, device: torch.device, amp: bool) -> np.ndarray:
     """Each query's score at each step. Spans would not do: in a model so new, near ties decide their order."""
+    from ..checkpoints.reading import fit_weights, read_checkpoint
     from ..datasets import nlq_collate
-    from ..engine.checkpoints import fit_weights, read_checkpoint
     from ..engine.recorded_config import checkpoint_config
     from ..registry import MODELS, build
     from .check import build_dataset
@@ -129,7 +129,7 @@ def _timelines(folder: Path, trained_with_amp: bool, device: torch.device, amp: 
 def _video(folder: Path) -> str:
     import av
 
-    from ..fileio.video import frames_at
+    from ..video.reader import frames_at
 
     colours = np.array([(200, 40, 40), (40, 40, 200)], np.uint8)
     with av.open(str(path := folder / "clip.mp4"), "w") as container:
@@ -157,8 +157,8 @@ def _encoders(folder: Path) -> str:
 
 
 def _hands(folder: Path) -> str:
-    from ..extractors.cache_dir import cache_dir
     from ..extractors.hands import HandDetector
+    from ..fileio.folders import cache_dir
 
     if [int(part) for part in re.findall(r"\d+", _version("mediapipe") or "")] >= [0, 10, 34]:
         raise ValueError("this MediaPipe may report usage to Google: pip install 'mediapipe<0.10.34'")

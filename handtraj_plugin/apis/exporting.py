@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..engine.checkpoints import FORMAT_VERSION, features_of, fit_weights, is_exported, read_checkpoint
+from ..checkpoints.onnx_graph import to_onnx
+from ..checkpoints.reading import FORMAT_VERSION, features_of, fit_weights, is_exported, read_checkpoint
+from ..checkpoints.record import record_of
 from ..engine.config import ConfigSource
-from ..engine.record import record_of
 from ..engine.recorded_config import checkpoint_config
 from ..engine.runner import building
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..fileio.atomic import atomic_write
 from ..fileio.overwrite import refuse_overwrite, require_writable
-from ..inference.export import to_onnx
 from ..registry import MODELS, build
 
 

@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, require
 from ..extractors.cache import VideoCache
-from ..extractors.cache_dir import video_cache_dir
 from ..extractors.defaults import DEFAULT_STEP_SEC
 from ..extractors.hands import TRACKER_VERSION, HandDetector, require_mediapipe
-from ..extractors.outputs import claim, is_finished, recipe, stored_method
 from ..extractors.ranks import cores, own_share, wait_for_other_ranks
+from ..extractors.recipes import claim, is_finished, recipe, stored_method
 from ..extractors.scan import check_step
-from ..extractors.sources import clip_name, find_videos, fingerprint
 from ..extractors.texts import store_questions
 from ..extractors.workers import run_jobs
 from ..fileio.annotations import read_annotations
 from ..fileio.data_root import SPLITS, DataRoot
 from ..fileio.features import FeatureStore
+from ..fileio.folders import video_cache_dir
 from ..fileio.hands import write_hands
-from ..fileio.origin import Origin
 from ..fileio.overwrite import require_writable
 from ..structures import TimeGrid
+from ..video.finding import clip_name, find_videos
+from ..video.origin import Origin, fingerprint
 
 if TYPE_CHECKING:
     from ..extractors.encoders import FrozenEncoder

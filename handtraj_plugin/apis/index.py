@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ..extractors.cache_dir import video_cache_dir
+from ..fileio.folders import video_cache_dir
 from ..fileio.overwrite import require_writable
-from ..inference.inferencer import NLQInferencer
-from ..inference.library import Paths, progress_bar
+from ..search.inferencer import NLQInferencer
+from ..search.library import Paths, progress_bar
 
 
 class Indexed(NamedTuple):

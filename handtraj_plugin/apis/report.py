@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..extractors.outputs import clip_video
-from ..extractors.sources import clip_name, videos_below
+from ..extractors.recipes import clip_video
 from ..fileio.annotations import read_annotations
 from ..fileio.data_root import PARTS, DataRoot
 from ..fileio.features import FeatureStore
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import read_predictions
-from ..inference.report import DEFAULT_TITLE, write_report
+from ..report.writing import DEFAULT_TITLE, write_report
 from ..structures import Prediction, Query
+from ..video.finding import clip_name, videos_below
 from .evaluation import check_fit
 
 

@@ -14,13 +14,14 @@ from mmengine.config import Config
 
 from ..datasets import NLQDataset
 from ..engine.config import ConfigSource, load_config
+from ..engine.devices import DeviceName, choose_device
 from ..engine.runner import building
 from ..errors import InputError
 from ..evaluation.scoring import choose_scoring
-from ..evaluation.study import UNTRAINED, summarise
+from ..evaluation.study import summarise
 from ..fileio.overwrite import require_writable
 from ..fileio.predictions import challenge_for, read_predictions, write_predictions
-from ..structures.devices import DeviceName, choose_device
+from ..structures import UNTRAINED
 from .check import require_usable
 from .study_runs import Run, run_all
 from .testing import choose_test_split

@@ -10,17 +10,17 @@ from typing import Any
 from mmengine.config import Config
 
 from .. import config_names
+from ..checkpoints.reading import is_exported, read_checkpoint
 from ..datasets import NLQDataset
-from ..engine.checkpoints import is_exported, read_checkpoint
 from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.devices import DeviceName, choose_device
+from ..engine.exported import ExportedModel
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
-from ..inference.exported import ExportedModel
-from ..structures.devices import DeviceName, choose_device
 from .check import build_dataset, require_usable
 
 logger = logging.getLogger("handtraj_plugin")

@@ -12,13 +12,13 @@ from mmengine.dist import is_main_process
 
 from ..engine.checkpoint_hooks import LAST, latest_checkpoint
 from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.devices import DeviceName, choose_device
 from ..engine.launch import prepare_launch
 from ..engine.runner import building, running
 from ..engine.start import choose_start
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import require_writable
-from ..structures.devices import DeviceName, choose_device
 from .check import require_usable
 
 logger = logging.getLogger("handtraj_plugin")

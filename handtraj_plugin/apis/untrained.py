@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..evaluation.recall import evaluate
 from ..evaluation.scoring import choose_scoring
 from ..fileio.predictions import challenge_for, write_predictions
-from ..inference.similarity import similarity_answer
+from ..search.similarity import similarity_answer
 from ..structures import Prediction
 from .check import require_usable
 from .testing import check_out, choose_test_split, require_answers

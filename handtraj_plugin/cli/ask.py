@@ -12,7 +12,7 @@ from .extract import add_encoder_options, add_hand_model_option, add_method_opti
 from .options import add_cfg_options, add_device_option, cfg_options
 
 if TYPE_CHECKING:
-    from ..inference.inferencer import NLQInferencer
+    from ..search.inferencer import NLQInferencer
 
 
 def add_parser(commands: Any) -> None:
@@ -44,25 +44,27 @@ def add_inference_options(parser: argparse.ArgumentParser, *, optional_cache: bo
     add_hand_model_option(parser)
     if optional_cache:
         parser.add_argument("--no-cache", action="store_true", help="keep encoded videos off the disk")
+    else:
+        parser.set_defaults(no_cache=False)
     add_device_option(parser)
     parser.add_argument("--amp", action="store_true", help="run the trained model in bfloat16")
     add_cfg_options(parser)
 
 
 def build_inferencer(args: argparse.Namespace) -> "NLQInferencer":
+    from ..engine.devices import choose_device
     from ..extractors.encoders import build_encoder
-    from ..inference.inferencer import NLQInferencer
-    from ..structures.devices import choose_device
+    from ..search.inferencer import NLQInferencer
 
-    device = choose_device(getattr(args, "device", None))
+    device = choose_device(args.device)
     return NLQInferencer(
         args.config,
         args.checkpoint,
         encoder=build_encoder(args.encoder, args.encoder_type, device=device) if args.encoder_type else args.encoder,
         text_encoder=args.text_encoder,
         hand_model=args.hand_model,
-        method=getattr(args, "method", None),
-        cache=not getattr(args, "no_cache", False),
+        method=args.method,
+        cache=not args.no_cache,
         amp=args.amp,
         device=device,
         cfg_options=cfg_options(args),
@@ -71,7 +73,7 @@ def build_inferencer(args: argparse.Namespace) -> "NLQInferencer":
 
 def run(args: argparse.Namespace) -> None:
     videos, questions = ([args.video], args.questions) if args.data_root else _split(args.video, args.questions)
-    options = dict(data_root=args.data_root, hands=args.hands, report=args.report, cut=getattr(args, "cut", None))
+    options = dict(data_root=args.data_root, hands=args.hands, report=args.report, cut=args.cut)
     answers = build_inferencer(args)(videos, questions, **options)
     with_files = not args.data_root and (len(videos) > 1 or os.path.isdir(videos[0]))
     print(json.dumps(answers) if args.json else "\n".join(_format(answer, with_files) for answer in answers))

@@ -80,7 +80,7 @@ def run_hands(args: argparse.Namespace) -> None:
 def run_video(args: argparse.Namespace) -> None:
     from ..apis.extract import extract_video
 
-    method = getattr(args, "method", None)
+    method = args.method
     _print(extract_video(args.videos, args.data_root, _encoder(args), method=method, **_options(args)))
 
 
@@ -91,14 +91,14 @@ def run_text(args: argparse.Namespace) -> None:
 
 
 def _options(args: argparse.Namespace) -> dict[str, Any]:
-    return dict(step_sec=args.step_sec, workers=args.workers, cache=not getattr(args, "no_cache", False))
+    return dict(step_sec=args.step_sec, workers=args.workers, cache=not args.no_cache)
 
 
 def _encoder(args: argparse.Namespace) -> Any:
+    from ..engine.devices import choose_device
     from ..extractors.encoders import build_encoder
-    from ..structures.devices import choose_device
 
-    return build_encoder(args.encoder, args.encoder_type, device=choose_device(getattr(args, "device", None)))
+    return build_encoder(args.encoder, args.encoder_type, device=choose_device(args.device))
 
 
 def _print(outcomes: Iterable[tuple[Path, str | InputError]]) -> None:

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _data_prefix(args: argparse.Namespace) -> dict[str, Any] | None:
-    if not getattr(args, "cfg_options", None):
+    if not args.cfg_options:
         return None
     from mmengine.config import Config
 

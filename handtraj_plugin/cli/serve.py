@@ -28,8 +28,8 @@ def run(args: argparse.Namespace) -> None:
     require("flask", "serve")
     from werkzeug.serving import make_server
 
-    from ..apis.serve import Session
-    from .routes import ADDRESS, create_app
+    from ..serve.routes import ADDRESS, create_app
+    from ..serve.session import Session
 
     if not Path(args.folder).is_dir():
         raise InputError(f"{args.folder}: no such folder")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ..fileio.data_root import stream_file
 from ..fileio.features import FeatureStore
-from ..fileio.origin import stale_reason
 from ..fileio.video_sources import VideoSource, fits
 from ..structures import Query, TimeGrid
+from ..video.origin import stale_reason
 from .findings import Budget, Findings
 from .nlq_dataset import NLQDataset
 from .stream_inspection import inspect_gaze, inspect_hands, inspect_objects

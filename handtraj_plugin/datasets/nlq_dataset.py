@@ -16,7 +16,7 @@ from ..fileio.data_root import PARTS, DataRoot
 from ..fileio.features import FeatureStore
 from ..registry import DATASETS, TRANSFORMS, build
 from ..structures import Query, TimeGrid, all_answers
-from .memory import ArrayMemory
+from .array_memory import ArrayMemory
 from .sampler import SeededBatch
 from .transforms import ObjectFeatures
 

@@ -9,9 +9,9 @@ import numpy as np
 from ..errors import InputError
 from ..fileio.data_root import PARTS, stream_file
 from ..fileio.hands import read_times
-from ..fileio.origin import stale_reason
 from ..fileio.video_sources import fits
 from ..structures import Query, TimeGrid
+from ..video.origin import stale_reason
 from .findings import Budget, Findings
 from .nlq_dataset import NLQDataset
 from .transforms import GazePoint, ObjectFeatures

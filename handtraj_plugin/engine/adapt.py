@@ -9,8 +9,8 @@ from mmengine.model import is_model_wrapper
 from mmengine.optim import OptimWrapper
 from mmengine.runner import BaseLoop, Runner
 
+from ..checkpoints.reading import adapt_model, weights_of
 from ..registry import SCOPE, TRANSFORMS, build
-from .checkpoints import adapt_model, weights_of
 from .config import LOADERS
 
 

@@ -10,11 +10,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import BaseLoop, Runner
 from torch import nn
 
-from ..errors import InputError
-from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
-from ..registry import HOOKS
-from .adapt import adapt_runner
-from .checkpoints import (
+from ..checkpoints.reading import (
     FORMAT_VERSION,
     feature_mismatches,
     features_of,
@@ -23,7 +19,11 @@ from .checkpoints import (
     settings_of,
     warn_of_method,
 )
-from .record import check_record, record_of
+from ..checkpoints.record import check_record, record_of
+from ..errors import InputError
+from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
+from ..registry import HOOKS
+from .adapt import adapt_runner
 from .schedule import replay_schedule
 
 LAST, BEST = "last.pth", "best.pth"

@@ -14,7 +14,7 @@ from mmengine.utils import import_modules_from_strings
 
 from .. import config_path
 from ..errors import InputError
-from ..structures.devices import default_device, half_precision
+from .devices import default_device, half_precision
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 _OPTIONAL_KEYS = (  # what the Runner reads, whether or not a config has it

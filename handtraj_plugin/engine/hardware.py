@@ -7,8 +7,8 @@ import torch
 from mmengine.config import Config
 from mmengine.device import utils as mmengine_device
 
-from ..structures.devices import default_device
 from .config import LOADERS
+from .devices import default_device
 
 
 @contextmanager

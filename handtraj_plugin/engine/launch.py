@@ -7,7 +7,7 @@ import torch.distributed
 from mmengine.config import Config
 
 from ..errors import InputError
-from ..structures.devices import default_device
+from .devices import default_device
 
 _NEEDS = {"pytorch": ("RANK", "torchrun"), "slurm": ("SLURM_PROCID", "srun")}
 _SLURM_NAMES = dict(RANK="SLURM_PROCID", WORLD_SIZE="SLURM_NTASKS", LOCAL_RANK="SLURM_LOCALID")

@@ -7,8 +7,8 @@ import torch
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from torch import Tensor, nn
 
+from ..checkpoints.reading import NEW_MODULES
 from ..registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS
-from .checkpoints import NEW_MODULES
 
 
 @OPTIM_WRAPPERS.register_module()

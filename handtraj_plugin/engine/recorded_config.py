@@ -12,14 +12,14 @@ from mmengine.config import Config
 from mmengine.registry import Registry
 
 from .. import config_path
+from ..checkpoints.reading import features_of, weights_of
+from ..checkpoints.record import OF_ONE_RUN, check_record, registered
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..limits import MAX_CLIP_SEC
 from ..registry import DATASETS, FUNCTIONS, METRICS, MODELS, SCOPE, TRANSFORMS, build
 from .adapt import adapt_config
-from .checkpoints import features_of, weights_of
 from .config import ConfigSource, load_config, set_feature_widths
-from .record import OF_ONE_RUN, check_record, registered
 
 _WORD = re.compile(r"([\w@ -]|(?<=\d)\.(?=\d)){0,64}")  # a dot only inside a number, as in R1@0.5
 _LIMITS = {  # by how an option's name ends; the first that fits

@@ -5,8 +5,8 @@ from typing import Any
 
 from .bootstrap import MIN_CLIPS
 from .groups import sections
-from .layout import TextTable, latex_table, latex_text, markdown_table, markdown_text, text_table
 from .recall import metrics_of, score_notes
+from .text_tables import TextTable, latex_table, latex_text, markdown_table, markdown_text, text_table
 
 _STYLES: dict[str, tuple[Callable[..., str], Callable[[str], str]]] = {
     "text": (text_table, str),

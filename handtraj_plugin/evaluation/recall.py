@@ -10,10 +10,10 @@ from ..errors import InputError
 from ..structures import Prediction, Query, all_answers, span_iou
 from .absence import absence
 from .groups import break_down, sections
-from .layout import TextTable, text_table
 from .precision import THRESHOLDS, average_precision
 from .scoring import METRIC_NAMES as METRIC_NAMES
 from .scoring import Metric, Scoring, choose_scoring
+from .text_tables import TextTable, text_table
 from .units import unit_problem
 
 logger = logging.getLogger("handtraj_plugin")

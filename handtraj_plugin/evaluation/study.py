@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from ..structures import Query
+from ..structures import UNTRAINED, Query
 from .bootstrap import MIN_CLIPS
 from .compare import Runs, compare
-from .layout import markdown_table, text_table
 from .recall import evaluate, metrics_of, remarks, score_notes
 from .scoring import choose_scoring
-
-UNTRAINED = "untrained"
+from .text_tables import markdown_table, text_table
 
 
 def summarise(

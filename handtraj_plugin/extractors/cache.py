@@ -15,13 +15,13 @@ from ..errors import InputError
 from ..fileio.arrays import Npz, reading
 from ..fileio.atomic import atomic_write
 from ..fileio.features import FeatureMeta
-from ..fileio.origin import READER_VERSION, identity
 from ..structures import HandTrack
+from ..video.finding import clip_name
+from ..video.origin import READER_VERSION, identity
 from .encoded_clip import EncodedClip
 from .hands import TRACKER_VERSION, HandDetector
-from .outputs import recipe
+from .recipes import recipe
 from .scan import Scan, scan_video
-from .sources import clip_name
 
 if TYPE_CHECKING:
     from .encoders import FrozenEncoder

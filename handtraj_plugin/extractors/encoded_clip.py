@@ -8,7 +8,7 @@ import numpy as np
 from ..fileio.features import FeatureMeta, FeatureStore
 from ..fileio.hands import read_hands
 from ..structures import HandTrack
-from .outputs import source_video
+from .recipes import source_video
 
 FEATURE_SUFFIXES = (".npy", ".npz", ".pt")
 

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..engine.devices import DeviceName, choose_device, fast_bfloat16
 from ..errors import InputError, require
 from ..registry import ENCODERS
-from ..structures.devices import DeviceName, choose_device, fast_bfloat16
 from .defaults import DEFAULT_ENCODER
 from .fast_siglip import MIN_PATCHES, FastSiglipTower
 from .questions import as_description

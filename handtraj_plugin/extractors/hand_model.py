@@ -11,7 +11,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..fileio.atomic import atomic_write
-from .cache_dir import cache_dir
+from ..fileio.folders import cache_dir
 
 logger = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from ..errors import InputError
-from ..fileio.video import open_video
 from ..structures import HandTrack
+from ..video.reader import open_video
 from .hands import HandDetector
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from ..fileio.features import FeatureStore
 from ..fileio.overwrite import require_writable
-from .outputs import claim, is_finished, recipe
 from .questions import as_description
 from .ranks import own_share
+from .recipes import claim, is_finished, recipe
 
 if TYPE_CHECKING:
     from .encoders import FrozenEncoder

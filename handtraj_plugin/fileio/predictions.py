@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..structures import Prediction, Query
+from ..structures import TRAINED, UNTRAINED, Prediction, Query
 from .annotations import moment_detr
 from .arrays import reading
 from .atomic import write_text
@@ -111,6 +111,7 @@ def _encode(prediction: Prediction) -> dict[str, Any]:
     }
     if prediction.scores is not None or not len(prediction.spans_sec):
         result["scores"] = _rounded(prediction.scores, 6) if len(prediction.spans_sec) else []
+    result |= {key: value for key in ("source", "confidence") if (value := getattr(prediction, key)) is not None}
     if prediction.gates:
         result["gates"] = {stream: _rounded(values, 4) for stream, values in prediction.gates.items()}
     if prediction.timeline is not None:
@@ -148,4 +149,6 @@ def _decode(result: Any) -> Prediction:
         scores=None if scores is None else np.array(scores),
         timeline=np.array(_numbers(result, "timeline")) if result.get("timeline") else None,
         gates={stream: _numbers(gates, stream) for stream in gates},
+        source=result["source"] if result.get("source") in (TRAINED, UNTRAINED) else None,
+        confidence=None if result.get("confidence") is None else finite(result["confidence"], "the confidence"),
     )

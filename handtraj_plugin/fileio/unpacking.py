@@ -16,7 +16,7 @@ import numpy as np
 from ..errors import InputError
 from .arrays import Npz, read_header
 from .atomic import atomic_write
-from .cache_dir import cache_dir
+from .folders import cache_dir
 
 MIN_BYTES = 2**20  # anything smaller inflates in a few milliseconds
 _SPARE_BYTES = 10 * 2**30  # of the disk, which the cache leaves free

@@ -1,5 +1,6 @@
 """The networks. They take and return tensors, and read no files."""
 
+from .average import FusedAnnealingEMA
 from .backbones.groundnlq import GroundNLQBackbone
 from .backbones.match import MatchBackbone
 from .backbones.objects import ObjectEncoder
@@ -11,6 +12,7 @@ from .necks.gated_fusion import GatedTrajectoryFusion
 from .preprocessor import NLQDataPreprocessor
 
 __all__ = [
+    "FusedAnnealingEMA",
     "GatedTrajectoryFusion",
     "GroundNLQBackbone",
     "MatchBackbone",

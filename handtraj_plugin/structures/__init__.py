@@ -6,7 +6,7 @@ where valid.
 
 from .._lazy import lazy_exports
 from .hand_track import HAND_BONES, NUM_JOINTS, HandTrack
-from .query import Prediction, Query, all_answers
+from .query import TRAINED, UNTRAINED, Prediction, Query, all_answers
 from .spans import soft_nms, span_iou
 from .time_grid import TimeGrid
 
@@ -14,6 +14,8 @@ __getattr__ = lazy_exports(__name__, {"NLQDataSample": ".data_sample"})
 __all__ = [
     "HAND_BONES",
     "NUM_JOINTS",
+    "TRAINED",
+    "UNTRAINED",
     "HandTrack",
     "Prediction",
     "Query",

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+TRAINED, UNTRAINED = "trained", "untrained"  # what gave an answer
+
 
 @dataclass(frozen=True, kw_only=True)
 class QueryId:
@@ -82,3 +84,5 @@ class Prediction(QueryId):
     scores: np.ndarray | None = None  # (K,)
     timeline: np.ndarray | None = None  # scores in [0, 1] at even intervals from the clip's start to its end
     gates: dict[str, list[float]] = field(default_factory=dict)  # by stream, the mean gate of each fusion block
+    source: str | None = None  # TRAINED or UNTRAINED; None in a file that does not say
+    confidence: float | None = None  # roughly the chance that the first span is right; None where it is not known

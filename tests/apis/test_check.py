@@ -10,7 +10,7 @@ from handtraj_plugin.apis.check import build_dataset, check, require_usable
 from handtraj_plugin.datasets import NLQDataset
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
-from handtraj_plugin.fileio.origin import Origin, fingerprint
+from handtraj_plugin.video.origin import Origin, fingerprint
 
 
 def edit(path, change):

@@ -12,13 +12,13 @@ from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.apis import train
 from handtraj_plugin.apis.study import study
 from handtraj_plugin.apis.untrained import test_untrained
-from handtraj_plugin.engine.checkpoints import read_checkpoint
+from handtraj_plugin.checkpoints.reading import read_checkpoint
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import write_hands
 from handtraj_plugin.fileio.predictions import read_predictions
-from handtraj_plugin.inference.trained_model import TrainedModel
+from handtraj_plugin.search.trained_model import TrainedModel
 from handtraj_plugin.structures import HandTrack
 
 QUICK = {"model.backbone.width": 32, "train_cfg.max_epochs": 2, "train_dataloader.batch_sampler.min_batches": 40}

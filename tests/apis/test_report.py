@@ -11,9 +11,9 @@ from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import write_hands
 from handtraj_plugin.fileio.predictions import write_predictions
+from handtraj_plugin.report import cards
+from handtraj_plugin.report.skeleton import snapshots
 from handtraj_plugin.structures import HandTrack, Prediction, Query
-from handtraj_plugin.visualization import cards
-from handtraj_plugin.visualization.skeleton import snapshots
 
 MARKUP = "</script><!--<img src=x> $title & more"
 

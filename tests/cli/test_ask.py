@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from handtraj_plugin import InputError, NLQInferencer
-from handtraj_plugin.apis import video_cache
 from handtraj_plugin.cli.main import main
+from handtraj_plugin.extractors import cache as video_cache
 from handtraj_plugin.extractors.encoders import build_encoder
 from handtraj_plugin.extractors.hand_model import hand_model
 from handtraj_plugin.fileio.annotations import read_annotations

@@ -12,12 +12,12 @@ from handtraj_plugin.apis.extract import extract_text
 from handtraj_plugin.extractors.cache import VideoCache
 from handtraj_plugin.extractors.encoders import build_encoder
 from handtraj_plugin.extractors.hands import HandDetector
-from handtraj_plugin.extractors.outputs import recipe
-from handtraj_plugin.extractors.sources import fingerprint
+from handtraj_plugin.extractors.recipes import recipe
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import read_hands
-from handtraj_plugin.fileio.origin import stale_reason
+from handtraj_plugin.video.finding import fingerprint
+from handtraj_plugin.video.origin import stale_reason
 
 pytest_plugins = ["tests.media"]
 

@@ -13,7 +13,7 @@ from handtraj_plugin.cli.ask import _split
 from handtraj_plugin.cli.main import build_parser
 from handtraj_plugin.extractors import cache
 from handtraj_plugin.extractors.encoders import build_encoder
-from handtraj_plugin.fileio.video import open_video
+from handtraj_plugin.video.reader import open_video
 
 pytest_plugins = ["tests.media"]
 
@@ -107,7 +107,7 @@ def test_cut_clips_show_their_moment_under_harmless_names(handtraj, day, colours
 
 
 def test_a_report_covers_each_video_of_an_answer(handtraj, day, colours, tmp_path, monkeypatch):
-    monkeypatch.setattr("handtraj_plugin.inference.library.has_mediapipe", lambda: False)
+    monkeypatch.setattr("handtraj_plugin.search.library.has_mediapipe", lambda: False)
     assert handtraj("ask", day, "green", "--report", tmp_path / "a.html", *colours)[0] == 0
     page = (tmp_path / "a.html").read_text()
     assert "left/GH01.MP4" in page and "right/GH01.MP4" in page and "data:image/" in page

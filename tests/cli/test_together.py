@@ -16,13 +16,13 @@ import torch
 from handtraj_plugin import InputError, NLQInferencer, apis
 from handtraj_plugin.apis import study
 from handtraj_plugin.apis.extract import extract_text
-from handtraj_plugin.apis.serve import Session
 from handtraj_plugin.apis.untrained import test_untrained as untrained
 from handtraj_plugin.datasets import nlq_dataset
 from handtraj_plugin.extractors.cache import VideoCache
 from handtraj_plugin.extractors.encoders import FrozenEncoder
 from handtraj_plugin.fileio.data_root import DataRoot
 from handtraj_plugin.fileio.features import FeatureMeta
+from handtraj_plugin.serve.session import Session
 from handtraj_plugin.structures import Query
 
 pytest_plugins = ["tests.media"]

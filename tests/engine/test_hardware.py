@@ -13,13 +13,14 @@ from mmengine.hooks import Hook
 from mmengine.model import MomentumAnnealingEMA
 
 from handtraj_plugin.apis import load_config, train
-from handtraj_plugin.engine import AsyncOptimWrapper, FusedAnnealingEMA, training_hooks
+from handtraj_plugin.engine import devices, training_hooks
+from handtraj_plugin.engine.devices import choose_device
 from handtraj_plugin.engine.hardware import on_device
 from handtraj_plugin.engine.launch import prepare_launch
+from handtraj_plugin.engine.optim import AsyncOptimWrapper
 from handtraj_plugin.errors import InputError
+from handtraj_plugin.models import FusedAnnealingEMA
 from handtraj_plugin.registry import HOOKS
-from handtraj_plugin.structures import devices
-from handtraj_plugin.structures.devices import choose_device
 
 
 @pytest.fixture

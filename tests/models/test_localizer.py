@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from handtraj_plugin.apis import load_config
+from handtraj_plugin.checkpoints.reading import fit_weights
 from handtraj_plugin.datasets.collate import data_sample
-from handtraj_plugin.engine.checkpoints import fit_weights
 from handtraj_plugin.models.preprocessor import NLQDataPreprocessor, bucket
 from handtraj_plugin.registry import MODELS, build
 from handtraj_plugin.structures import Query, TimeGrid

@@ -7,8 +7,8 @@ import torch
 from handtraj_plugin.apis import load_config
 from handtraj_plugin.datasets import nlq_collate
 from handtraj_plugin.datasets.nlq_dataset import clip_results
-from handtraj_plugin.inference.trained_model import TrainedModel
 from handtraj_plugin.registry import MODELS, build
+from handtraj_plugin.search.trained_model import TrainedModel
 from handtraj_plugin.structures import Query
 
 SHAPES = {

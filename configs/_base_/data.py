@@ -1,2 +1,0 @@
-# A released name for datasets/data_root.py.
-_base_ = "datasets/data_root.py"

@@ -1,0 +1,98 @@
+"""What extracted files say about their origin, so that a rerun knows which to skip, redo or leave alone."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..fileio.arrays import Npz, reading
+from ..fileio.data_root import DataRoot, stream_file
+from ..fileio.features import FeatureMeta, FeatureStore
+from ..video.origin import READER_VERSION, Origin
+from ..video.reader import open_video
+
+
+def recipe(**ingredients: Any) -> str:
+    """The value of a file's ``recipe`` key: all that its content depends on. Only this package writes that key."""
+    return json.dumps(ingredients, sort_keys=True)
+
+
+def is_finished(path: Path, wanted: str, video: Path | None = None) -> bool:
+    """Whether ``path`` was made by the recipe ``wanted``. Raises where it exists and must not be replaced."""
+    for other in (path.with_suffix(".pt"), path.with_suffix(".npy")):
+        if other.exists():
+            raise InputError(f"{other}: was not written by `handtraj extract`; move it away to extract this again")
+    if not path.exists():
+        return False
+    try:
+        with reading(path), Npz(path) as archive:
+            if "recipe" not in archive.names:
+                raise InputError("was not written by `handtraj extract`")
+            made_by, asked = json.loads(str(archive.array("recipe"))), json.loads(wanted)
+            origin = Origin.read(archive)
+            if (
+                video
+                and origin
+                and origin.fingerprint != asked.get("video")
+                and origin.source not in ("", str(video.resolve()))
+            ):
+                raise InputError(f"is of {origin.source}, another video with the name of {video}")
+    except InputError as error:
+        raise InputError(f"{error}; move it away to extract this again") from None
+    unrecorded = {"method": "exact", "version": 1, "encoder": asked.get("encoder")}  # by the first release
+    if unrecorded | made_by != unrecorded | asked:
+        return False
+    return not (video and origin) or (origin.is_of(video, path) and _is_read_alike(video, origin))
+
+
+def _is_read_alike(video: Path, origin: Origin) -> bool:
+    """Whether today's frames are those that were extracted. The first reader was right about plain videos only."""
+    if origin.reader != 1:
+        return origin.reader == READER_VERSION
+    with open_video(video, 1) as opened:
+        next(opened.seek([0]))
+        return opened.is_plain
+
+
+def stored_method(store: FeatureStore) -> str | None:
+    """How the folder's features were made, or None while it holds none."""
+    # Keys first: another rank writes meta.json before its first features.
+    return str(store.meta.extra.get("method", "exact")) if store.path.exists() and store.keys() else None
+
+
+def claim(store: FeatureStore, kind: str, step_sec: float | None = None, method: str = "exact") -> None:
+    """Mark the folder as holding this kind of features, unless it already holds another."""
+    held, meta = stored_method(store), store.meta
+    is_alike = meta.kind == kind and math.isclose(meta.step_sec or 0, step_sec or 0)
+    if is_alike and meta.extra.get("method", "exact") == method:
+        return
+    if held and is_alike:
+        raise InputError(
+            f"{store.path}: holds features made by the {held} method, and {method} ones would not match them."
+            " Leave out --method, use another --data-root, or move that folder away"
+        )
+    if held:
+        raise InputError(
+            f"{store.path}: holds features of {_describe(meta.kind, meta.step_sec)}, and those of"
+            f" {_describe(kind, step_sec)} would not match them. Pass the same --encoder"
+            f"{' and --step-sec' if step_sec else ''}, use another --data-root, or move that folder away"
+        )
+    store.write_meta(FeatureMeta(kind, step_sec, meta.extra | ({"method": method} if step_sec else {})))
+
+
+def _describe(kind: str | None, step_sec: float | None) -> str:
+    return (f"'{kind}'" if kind else "an unknown encoder") + (f" at a step of {step_sec:.10g} s" if step_sec else "")
+
+
+def source_video(path: Path) -> Path | None:
+    """The video that a file was extracted from, if it says so and the video is still there."""
+    with reading(path), Npz(path) as archive:
+        source = Path(str(archive.array("source"))) if "source" in archive.names else None
+    return source if source and source.is_file() else None
+
+
+def clip_video(root: DataRoot, clip_uid: str) -> Path | None:
+    """The ``source_video`` of a clip's hands, or else of its features."""
+    files = root.hands_path(clip_uid), stream_file(root.folder("video"), f"{clip_uid}.npz")
+    return next(filter(None, (source_video(file) for file in files if file.is_file())), None)

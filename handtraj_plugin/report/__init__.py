@@ -1,0 +1,1 @@
+"""The one-file HTML report: timelines, and frames with the hands' skeletons."""

@@ -1,0 +1,142 @@
+"""The frozen models that turn videos and questions into what a trained model, or the untrained mode, reads."""
+
+import copy
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from ..errors import InputError
+from ..extractors.cache import Progress, VideoCache
+from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_STEP_SEC
+from ..extractors.encoded_clip import EncodedClip
+from ..extractors.encoders import FrozenEncoder, build_encoder
+from ..extractors.hand_model import hand_model
+from ..extractors.hands import HandDetector, require_mediapipe
+from ..fileio.folders import cache_dir, video_cache_dir
+from ..structures import HandTrack
+from .found import encode_unrelated
+
+if TYPE_CHECKING:
+    from .trained_model import TrainedModel
+
+EncoderSource = str | Path | FrozenEncoder | None
+_UNKNOWN = {
+    "video": "Ask about stored features of that kind, or pass --encoder if you know that it made them",
+    "text": "Pass --text-encoder; for GroundNLQ's weights it is openai/clip-vit-base-patch32",
+}
+
+
+class FrozenModels:
+    """The encoders, the hand detector and the cache that fit ``model``. Each is loaded on first use."""
+
+    def __init__(
+        self,
+        model: "TrainedModel | None",
+        *,
+        encoder: EncoderSource,
+        text_encoder: EncoderSource,
+        hand_model: str | Path | None,
+        method: str | None,
+        cache: bool,
+        device: torch.device,
+    ) -> None:
+        self.model, self.uses_disk, self.device = model, cache, device
+        self._encoder_source, self._text_source = encoder, text_encoder
+        self._hand_model, self._method = hand_model, method
+        # Frames and text mostly share one model, and so do the copies that ``for_model`` makes.
+        self._build_once = functools.cache(functools.partial(build_encoder, device=device))
+
+    def for_model(self, model: "TrainedModel | None") -> "FrozenModels":
+        """The same settings and weights for another model. Raises if they do not fit it."""
+        other = copy.copy(self)
+        other.model = model
+        for name in ("encoder", "text_encoder", "cache", "shares_space", "unrelated"):
+            vars(other).pop(name, None)
+        other.check()
+        return other
+
+    def check(self) -> None:
+        """Refuse, before any video is read, what does not fit the model."""
+        if self.model:
+            self.model.refuse_other_streams()
+        _ = self.cache, self.text_encoder
+
+    @property
+    def step_sec(self) -> float:
+        return self.model.features["step_sec"] if self.model else DEFAULT_STEP_SEC
+
+    @property
+    def needs_hands(self) -> bool:
+        return self.model is not None and self.model.needs_hands
+
+    @functools.cached_property
+    def shares_space(self) -> bool:
+        """Whether a question's embedding can be compared with a frame's."""
+        if self.model is None:
+            return True
+        return self.model.features["video_kind"] == self.text_encoder.kind and _embeds(self.text_encoder)
+
+    @functools.cached_property
+    def encoder(self) -> FrozenEncoder:
+        return self._build("video", self._encoder_source, "--encoder")
+
+    @functools.cached_property
+    def text_encoder(self) -> FrozenEncoder:
+        if self.model is None:
+            return self.encoder
+        return self._build("text", self._text_source or self._encoder_source, "--text-encoder")
+
+    @functools.cached_property
+    def detector(self) -> HandDetector:
+        require_mediapipe()
+        return HandDetector(hand_model(self._hand_model))
+
+    @functools.cached_property
+    def cache(self) -> VideoCache:
+        method = self._method or (self.model.features["video_method"] if self.model else None)
+        cache = VideoCache(self._folder, self.encoder, self.step_sec, method)
+        if self.model:
+            self.model.note_method(cache.method)
+        return cache
+
+    @functools.cached_property
+    def unrelated(self) -> list[np.ndarray]:
+        """What ``found`` is judged against: embeddings, or tokens where there is no shared space."""
+        folder = cache_dir() / "texts" if self.uses_disk else None
+        return encode_unrelated(self.text_encoder, folder, as_tokens=not self.shares_space)
+
+    def encode(self, video: Path, *, with_hands: bool, progress: Progress | None = None) -> EncodedClip:
+        return self.cache.encode(video, self.detector if with_hands else None, progress)
+
+    def hands(self, video: Path, progress: Progress) -> HandTrack | None:
+        """The hands alone, from the cache or else from the video."""
+        return VideoCache(self._folder, None, self.step_sec).scan(video, self.detector, progress).hands
+
+    @property
+    def _folder(self) -> Path | None:
+        return video_cache_dir() if self.uses_disk else None
+
+    def _build(self, part: str, source: EncoderSource, option: str) -> FrozenEncoder:
+        """The encoder for ``part``, if it fits the checkpoint. What a checkpoint names is never loaded unasked."""
+        if self.model is None:
+            return self._build_once(source)
+        kind, checkpoint = self.model.features[f"{part}_kind"], self.model.checkpoint
+        if source is None and kind is None:
+            raise InputError(f"{checkpoint}: does not say which encoder made its {part} features. {_UNKNOWN[part]}")
+        if source is None and kind != DEFAULT_ENCODER:
+            raise InputError(f"{checkpoint}: was trained on {part} features of '{kind}'; pass that model with {option}")
+        encoder = self._build_once(source)
+        self.model.check(encoder.source, **{f"{part}_kind": encoder.kind})
+        return encoder
+
+
+def _embeds(encoder: FrozenEncoder) -> bool:
+    """An encoder that is only for trained models may leave ``embed_texts`` out."""
+    try:
+        encoder.embed_texts(["a hand"])
+    except NotImplementedError:
+        return False
+    return True

@@ -1,0 +1,192 @@
+"""Questions about videos, answered as time spans."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from mmengine.config import Config
+
+from ..engine.devices import DeviceName, choose_device
+from ..errors import InputError
+from ..extractors.encoded_clip import FEATURE_SUFFIXES, EncodedClip
+from ..extractors.hands import has_mediapipe
+from ..fileio.data_root import DataRoot
+from ..fileio.hands import read_hands
+from ..fileio.overwrite import require_writable
+from ..structures import HandTrack
+from ..video.reader import open_video
+from .answer import Answer
+from .frozen import EncoderSource, FrozenModels
+from .library import Library, Paths, progress_bar
+from .ranking import Search, Searchable, checked_questions
+from .saving import cut_moments, require_cut_folder, write_answers
+from .stored import root_clip
+
+if TYPE_CHECKING:
+    from ..engine.config import ConfigSource
+
+logger = logging.getLogger(__name__)
+
+UNTRAINED_NOTE = "Untrained mode: answers come from the frozen encoder's similarity alone, and do not use hands."
+
+
+class NLQInferencer:
+    """Encodes videos once, and answers any number of questions about them.
+
+    With a ``checkpoint`` it runs that model, and needs a ``config`` only if the file records none. Without one it is
+    untrained and does not use hands. ``encoder`` and ``text_encoder`` are Hugging Face names, folders or
+    ``FrozenEncoder`` objects, and the second defaults to the first. ``method`` is one of the encoder's ``methods`` for
+    frames, by default the checkpoint's. ``cache=False`` keeps encoded videos off the disk.
+    """
+
+    def __init__(
+        self,
+        config: "ConfigSource | None" = None,
+        checkpoint: str | Path | None = None,
+        *,
+        encoder: EncoderSource = None,
+        text_encoder: EncoderSource = None,
+        hand_model: str | Path | None = None,
+        method: str | None = None,
+        cache: bool = True,
+        amp: bool = False,
+        device: DeviceName = None,
+        cfg_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        if config is not None and checkpoint is None:
+            raise InputError("give --checkpoint, or both --config and --checkpoint, or neither for the untrained mode")
+        if checkpoint is None and text_encoder is not None:
+            raise InputError("the untrained mode needs one model for frames and text: give --encoder alone")
+        chosen, model = choose_device(device), None
+        if checkpoint is not None:
+            from .trained_model import TrainedModel
+
+            model = TrainedModel(config, checkpoint, amp=amp, device=chosen, cfg_options=cfg_options)
+        else:
+            logger.warning(UNTRAINED_NOTE)
+            (options := Config()).merge_from_dict(dict(cfg_options or {}))
+        self._dataset: Mapping[str, Any] = model.dataset if model else options.get("dataset", {})
+        sources: dict[str, Any] = dict(encoder=encoder, text_encoder=text_encoder, hand_model=hand_model)
+        self._model, self._frozen = model, FrozenModels(model, **sources, method=method, cache=cache, device=chosen)
+        self._search = Search(self._frozen)
+        self._last_clip: tuple[HandTrack | None, Searchable] | None = None
+        self._last_library: tuple[list[str], Library] | None = None
+
+    def library(self, videos: Paths) -> Library:
+        """The videos in these folders or files, to index and ask."""
+        return Library(self._frozen, videos)
+
+    def __call__(
+        self,
+        video: Paths,
+        questions: str | Sequence[str],
+        *,
+        data_root: str | Path | None = None,
+        hands: str | Path | None = None,
+        report: str | Path | None = None,
+        cut: str | Path | None = None,
+    ) -> list[dict[str, Any]]:
+        """For each question its ``query``, whether it is ``found``, its ``spans`` and the ``videos`` that they are in.
+
+        A span is ``[start_sec, end_sec, score]``, and the best comes first. ``video`` is a video file, a folder, or a
+        list of those; a file of stored features; or with ``data_root`` the name of one of its clips. ``hands`` is a
+        hands file to use instead of the clip's own. ``report`` is an HTML page to write. ``cut`` is a folder in which
+        to save the spans, whose files are then listed as ``clips``.
+        """
+        texts, paths = checked_questions(questions), [video] if isinstance(video, str | os.PathLike) else list(video)
+        if report is not None:
+            if Path(report).suffix.lower() not in (".html", ".htm"):
+                raise InputError(f"{report}: a report's name must end in .html")
+            require_writable(report, folder=False)
+        if cut is not None:
+            require_cut_folder(cut, paths if data_root is None else ())
+
+        if len(paths) == 1 and (data_root is not None or not os.path.isdir(paths[0])):
+            clip, streams = self._clip(paths[0], data_root, hands, for_report=report is not None)
+            if cut is not None and clip.video is None:
+                raise InputError(
+                    f"{paths[0]}: these are stored features whose video is not known, so nothing can be cut"
+                )
+            answers = self._search.answer({clip.name: self._prepared(clip, streams)}, texts, distinct=False)
+            clips = {clip.name: clip}
+        elif data_root is not None or hands is not None:
+            raise InputError("--data-root and --hands are for one clip, not for a folder or several files")
+        else:
+            library = self._indexed(paths)
+            answers = library.ask_all(texts)
+            names = dict.fromkeys(moment.video for answer in answers for moment in answer.moments)
+            clips = {name: library.clip(name, hands=report is not None) for name in names}
+
+        videos = {name: clip.video.absolute() for name, clip in clips.items() if clip.video}
+        files = {name: str(videos.get(name, paths[0])) for name in clips}
+        results = [_result(answer, files) for answer in answers]
+        if report is not None:
+            note = f"Answers of {Path(self._model.checkpoint).name}." if self._model else UNTRAINED_NOTE
+            write_answers(report, answers, clips, note)
+        if cut is not None:
+            for number, (answer, result) in enumerate(zip(answers, results, strict=True), 1):
+                result["clips"] = list(map(str, cut_moments(answer, videos, cut, number)))
+        return results
+
+    def _indexed(self, paths: list[str | Path]) -> Library:
+        places = [os.path.abspath(path) for path in paths]
+        if self._last_library is None or self._last_library[0] != places:
+            self._last_library = places, self.library(places)
+        library = self._last_library[1]
+        with progress_bar() as progress:
+            library.index(progress)
+        return library
+
+    def _clip(
+        self, video: str | Path, data_root: str | Path | None, hands: str | Path | None, *, for_report: bool
+    ) -> tuple[EncodedClip, dict[str, Any]]:
+        """The clip, and where its other streams are."""
+        prefix, path = dict(self._dataset.get("data_prefix") or {}), Path(video)
+        track = None if hands is None else read_hands(hands, DataRoot("", prefix).hands_format)
+        needs_hands, wants_hands = track is None and self._frozen.needs_hands, track is None and for_report
+        if data_root is not None:
+            if not Path(data_root).is_dir():
+                raise InputError(f"{data_root}: no such data root")
+            root, name = DataRoot(data_root, prefix), str(video)
+        elif path.suffix in FEATURE_SUFFIXES:
+            folder = path.absolute().parent
+            root, name = DataRoot(folder.parent, prefix | dict(video=folder)), path.stem
+        else:
+            with open_video(path, max_side=1):  # a bad file is refused before any model is fetched
+                self._frozen.check()
+            clip = self._frozen.encode(path, with_hands=needs_hands or (wants_hands and has_mediapipe()))
+            return replace(clip, hands=track or clip.hands), {}
+        clip, streams = root_clip(root, name, self._dataset, self._frozen, with_hands=needs_hands or wants_hands)
+        if needs_hands and clip.hands is None:
+            raise InputError(f"{video}: the model needs hands, and {root.hands_path(name)} is missing; give --hands")
+        return replace(clip, hands=track or clip.hands), streams
+
+    def _prepared(self, clip: EncodedClip, streams: dict[str, Any]) -> Searchable:
+        """A further question about the same arrays does not encode them again."""
+        if self._last_clip is not None and not (self._model and self._model.other_streams):
+            hands, last = self._last_clip
+            same_hands = not self._frozen.needs_hands or _same_hands(hands, clip.hands)
+            if same_hands and last.clip.meta == clip.meta and _same(last.clip.features, clip.features):
+                return replace(last, clip=replace(clip, features=last.clip.features, hands=None))
+        self._last_clip = clip.hands, self._search.prepare(clip, streams)
+        return self._last_clip[1]
+
+
+def _result(answer: Answer, files: Mapping[str, str]) -> dict[str, Any]:
+    spans = [[round(value, 4) for value in moment[1:]] for moment in answer.moments]
+    videos = [files[moment.video] for moment in answer.moments]
+    return {"query": answer.query, "spans": spans, "videos": videos, "found": answer.found}
+
+
+def _same(a: np.ndarray, b: np.ndarray) -> bool:
+    return a is b or np.array_equal(a, b)
+
+
+def _same_hands(a: HandTrack | None, b: HandTrack | None) -> bool:
+    if a is None or b is None:
+        return a is b
+    return a.frame_size == b.frame_size and _same(a.times, b.times) and _same(a.landmarks, b.landmarks)

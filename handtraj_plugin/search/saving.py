@@ -1,0 +1,60 @@
+"""Answers as files: clips that any player opens, or a report."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..extractors.encoded_clip import EncodedClip
+from ..fileio.overwrite import require_writable
+from ..report.writing import write_report
+from ..structures import Query
+from ..video.cut import cut_video
+from .answer import Answer
+from .ranking import clip_duration_sec
+
+
+def require_cut_folder(folder: str | Path, searched: Iterable[str | Path]) -> None:
+    for path in searched:
+        if Path(path).is_dir() and Path(folder).resolve().is_relative_to(Path(path).resolve()):
+            raise InputError(
+                f"{folder}: lies in {path}, where clips would be taken for recordings; cut to another folder"
+            )
+    require_writable(folder, folder=True)
+
+
+def cut_moments(answer: Answer, videos: Mapping[str, Path], folder: str | Path, number: int) -> list[Path]:
+    """One file for each moment, named by the question's ``number`` and words, the rank, the video and the start."""
+    clips = []
+    for rank, moment in enumerate(answer.moments, 1):
+        video = videos[moment.video]
+        parts = (number, _words(answer.query), rank, _words(video.stem), f"{int(moment.start_sec)}s")
+        clips.append(Path(folder, "_".join(map(str, parts)) + ".mp4").absolute())
+        cut_video(video, moment.start_sec, moment.end_sec, clips[-1])
+    return clips
+
+
+def write_answers(out: str | Path, answers: Sequence[Answer], clips: Mapping[str, EncodedClip], note: str) -> None:
+    """A report with a card for each question and each video that has one of its moments."""
+    queries: list[Query] = []
+    predictions, found = [], {}
+    for answer in answers:
+        for name, prediction in answer.predictions.items():
+            clip, rows = clips[name], np.array([m[1:] for m in answer.moments if m.video == name]).reshape(-1, 3)
+            ids: dict[str, Any] = dict(clip_uid=name, annotation_uid="question", query_idx=len(queries))
+            queries.append(Query(**ids, text=answer.query, duration_sec=clip_duration_sec(clip)))
+            predictions.append(replace(prediction, **ids, spans_sec=rows[:, :2], scores=rows[:, 2]))
+            found[queries[-1].uid] = answer.found
+    videos = {name: clip.video for name, clip in clips.items() if clip.video}
+    write_report(out, predictions, queries, hands=lambda name: clips[name].hands, videos=videos, note=note, found=found)
+
+
+def _words(text: str) -> str:
+    """Letters and digits of any language, short enough for every file system."""
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text))
+    return "-".join(words).encode()[:80].decode(errors="ignore")

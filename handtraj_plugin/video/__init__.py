@@ -1,0 +1,1 @@
+"""Finding, decoding, cutting and converting video. PyAV is imported only once it is used."""

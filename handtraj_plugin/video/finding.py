@@ -1,0 +1,83 @@
+"""The video files that a command was given, and their names as clips."""
+
+import logging
+import os
+import unicodedata
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ..errors import InputError
+from ..fileio.annotations import VIDEO_SUFFIXES
+
+logger = logging.getLogger(__name__)
+
+
+def clip_name(video: str | Path) -> str:
+    """The file's name without its extension, with accents composed as people type them; macOS takes them apart."""
+    return _composed(Path(video).stem)
+
+
+def list_videos(paths: Iterable[str | Path]) -> list[Path]:
+    """The files named, and the videos anywhere in the folders named: each once, absolute and in order of path."""
+    found: dict[str, Path] = {}
+    for video in sorted(_videos_of(paths), key=os.path.islink):
+        found.setdefault(os.path.realpath(video), video)
+    return sorted(found.values(), key=lambda video: _composed(str(video)))
+
+
+def find_videos(paths: Iterable[str | Path]) -> list[Path]:
+    """As ``list_videos``, for a data root: in order of clip name, and no two with one name."""
+    by_name: dict[str, Path] = {}
+    for video in _videos_of(paths):
+        other = by_name.setdefault(clip_name(video).casefold(), video)  # many file systems ignore case
+        if os.path.realpath(other) != os.path.realpath(video):
+            raise InputError(f"{other} and {video}: two videos have the name '{clip_name(video)}'; rename one")
+    return [by_name[name] for name in sorted(by_name)]
+
+
+def _videos_of(paths: Iterable[str | Path]) -> Iterator[Path]:
+    for path in map(_existing, [paths] if isinstance(paths, str | Path) else paths):
+        videos = list(videos_below(path)) if path.is_dir() else [path]
+        if not videos:
+            raise InputError(f"{path}: holds no video ({', '.join(sorted(VIDEO_SUFFIXES))})")
+        yield from videos
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _existing(path: str | Path) -> Path:
+    """The absolute path as the disk spells it, whichever way its accents were typed."""
+    path = Path(path).absolute()
+    if os.path.exists(path):
+        return path
+    found = Path(path.anchor)
+    for part in path.parts[1:]:
+        if not os.path.exists(found / part) and os.access(found, os.R_OK) and found.is_dir():
+            part = next((name for name in os.listdir(found) if _composed(name) == _composed(part)), part)
+        found /= part
+    if not os.path.exists(found):
+        raise InputError(f"{path}: no such file or folder")
+    return found
+
+
+def videos_below(top: Path) -> Iterator[Path]:
+    """Linked folders come last, so that one inside ``top`` goes by its own name. None that leads up is followed."""
+    seen, waiting = set(top.resolve().parents), deque([top])
+    while waiting:
+        folder = waiting.popleft()
+        if (real := folder.resolve()) in seen:
+            continue
+        seen.add(real)
+        try:
+            paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        except OSError as error:
+            logger.warning("%s: left out, since it cannot be read: %s", folder, error.strerror)
+            continue
+        for path in paths:
+            if os.path.isdir(path):
+                (waiting.append if path.is_symlink() else waiting.appendleft)(path)
+            elif path.suffix.lower() in VIDEO_SUFFIXES:
+                yield path

@@ -1,1 +1,0 @@
-"""The HTML report: timelines, and frames with the hands' skeletons."""

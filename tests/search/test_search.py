@@ -1,0 +1,197 @@
+"""Ranking, ``found`` and a change of model, on features that stand in for videos."""
+
+import zlib
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from handtraj_plugin import InputError, NLQInferencer, apis
+from handtraj_plugin.extractors import cache
+from handtraj_plugin.extractors.encoders import FrozenEncoder
+from handtraj_plugin.extractors.scan import Scan
+from handtraj_plugin.fileio.annotations import read_annotations
+from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
+from handtraj_plugin.fileio.predictions import read_predictions
+from handtraj_plugin.search.answer import Moment, fill_places, ranked_moments
+from handtraj_plugin.structures import Prediction
+
+WIDTH, STEP_SEC = 64, 16 / 30
+ACTIONS = ("whisking", "peeling", "pouring")
+
+
+def direction(text):
+    return np.random.default_rng(zlib.crc32(text.encode())).standard_normal(WIDTH, np.float32)
+
+
+class Words(FrozenEncoder):
+    """Each text is a random direction. A source such as ``"3"`` adds that much of a direction that all share."""
+
+    def encode_frames(self, frames):
+        raise AssertionError
+
+    def encode_tokens(self, texts):
+        return [direction(text)[None] for text in texts]
+
+    def embed_texts(self, texts):
+        return np.stack([direction(text) + float(self.source) * direction("common") for text in texts])
+
+
+def frames(seed, steps=60, **rows):
+    """Noise on the shared direction, with each named action at its row and the nine after it."""
+    features = direction("common") + np.random.default_rng(seed).standard_normal((steps, WIDTH), np.float32)
+    for action, row in rows.items():
+        features[row : row + 10] += 2 * direction(action)
+    return features
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Makes a folder whose videos decode to the given features."""
+    monkeypatch.setenv("HANDTRAJ_CACHE", str(tmp_path / "cache"))
+
+    def make(videos):
+        (tmp_path / "day").mkdir()
+        for index in range(len(videos)):
+            (tmp_path / f"day/{index}.mp4").write_text(str(index))
+        scans = [Scan(features, None, len(features) * STEP_SEC, (4, 3)) for features in videos]
+        monkeypatch.setattr(cache, "scan_video", lambda path, *args, **kwargs: scans[int(path.stem)])
+        return tmp_path / "day"
+
+    return make
+
+
+def test_spans_of_one_moment_are_listed_once():
+    def spans(*rows):
+        rows = np.array(rows, float)
+        return Prediction(clip_uid="", annotation_uid="", query_idx=0, spans_sec=rows[:, :2], scores=rows[:, 2])
+
+    predictions = {"a": spans([4, 8, 0.9], [5, 9, 0.8], [2, 4, 0.7], [20, 22, 0.1]), "b": spans([4, 8, 0.5])}
+    assert ranked_moments(predictions, apart_sec=0.25) == [("a", 4, 8, 0.9), ("b", 4, 8, 0.5), ("a", 20, 22, 0.1)]
+
+
+@pytest.mark.parametrize(
+    "ranking, others, sure, expected",
+    [
+        ("anb", "xyz", 0, "xnyz"),
+        ("anb", "x", 0, "xn"),
+        ("anb", "", 0, "n"),
+        ("ababn", "vwxyz", 1, "vwxyn"),
+        ("nambn", "vwxyz", 1, "vnmwn"),
+        ("nmnmn", "vwxyz", 2, "vwnmn"),
+    ],
+)
+def test_other_moments_take_the_places_of_some_videos_and_the_sure_ones_lead(ranking, others, sure, expected):
+    ranking, others = ([Moment(video, 0, 1, 0) for video in videos] for videos in (ranking, others))
+    assert "".join(one.video for one in fill_places(ranking, {"a", "b"}, others, sure)) == expected
+
+
+@pytest.mark.parametrize(("count", "steps"), [(1, 20), (20, 5000)])
+@pytest.mark.parametrize("offset", ["0", "0.3"])
+def test_found_holds_for_any_length_and_any_encoders_level(folder, count, steps, offset):
+    videos = [*(frames(seed, steps) for seed in range(count - 1)), frames(99, steps, whisking=5)]
+    ask = NLQInferencer(encoder=Words(offset))
+    present, *absent = ask(folder(videos), ["When did I whisk?", *(f"thing {number}" for number in range(20))])
+    assert present["found"] and present["videos"][0].endswith(f"{count - 1}.mp4")
+    assert present["spans"][0][:2] == pytest.approx([2.4, 7.7], abs=1.1)
+    assert sum(answer["found"] for answer in absent) <= 4 and all(answer["spans"] for answer in absent)
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """A data root whose frames are in ``frames/``, and a match model trained on it."""
+    root, rows = tmp_path_factory.mktemp("root"), {"train": [], "val": []}
+    store = FeatureStore(root / "frames")
+    store.write_meta(FeatureMeta("0", STEP_SEC))
+    for seed in range(7):
+        places = dict(zip(np.random.default_rng(seed).permutation(ACTIONS), (5 + seed, 35), strict=False))
+        store.write(f"c{seed}", frames(seed, **places))
+        for action in ACTIONS:
+            times = ",".join(f"{(places[action] + k) * STEP_SEC}" for k in (-0.5, 9.5)) if action in places else "none,"
+            rows["val" if seed == 6 else "train"].append(f"c{seed},{action},{times}")
+    (root / "annotations").mkdir()
+    for split, lines in rows.items():
+        (root / f"annotations/{split}.csv").write_text("\n".join(["video,query,start,end", *lines]))
+    from handtraj_plugin.apis.extract import extract_text
+
+    extract_text(root, Words("0"))
+    options = {"dataset.data_prefix.video": "frames", "train_cfg.max_epochs": 6, "train_cfg.val_interval": 6}
+    apis.train("small/match", root, work_dir=root / "run", cfg_options=options)
+    return root
+
+
+def test_ask_gives_the_spans_of_test(root, tmp_path):
+    """With the checkpoint's own ``data_prefix``, and with features whose step is within 1% of its own."""
+    from handtraj_plugin.apis.untrained import test_untrained as untrained
+
+    other = FeatureStore(tmp_path / "frames")
+    other.write_meta(FeatureMeta("0", STEP_SEC * 1.009))
+    other.write("c6", FeatureStore(root / "frames").read("c6"))
+    queries, moved = read_annotations(root / "annotations/val.csv"), str(other.path)
+    for checkpoint, options in (
+        (root / "run/last.pth", {}),
+        (root / "run/last.pth", {"dataset.data_prefix.video": moved}),
+        (None, {"dataset.data_prefix.video": moved}),
+    ):
+        if checkpoint:
+            apis.test(None, checkpoint, root, out=tmp_path / "out.json", work_dir=tmp_path, cfg_options=options)
+        else:
+            untrained(root, out=tmp_path / "out.json", cfg_options=options)
+        ask = NLQInferencer(checkpoint=checkpoint, encoder=Words("0"), cache=False, cfg_options=options)
+        tested = {prediction.uid: prediction.spans_sec for prediction in read_predictions(tmp_path / "out.json")}
+        for query, answer in zip(queries, ask("c6", [query.text for query in queries], data_root=root), strict=True):
+            np.testing.assert_allclose(np.array(answer["spans"])[:, :2], tested[query.uid], atol=0.005)
+
+
+def test_a_library_changes_its_model_and_keeps_its_features(root, folder, checkpoint, monkeypatch):
+    videos = [frames(10 + seed, peeling=20) for seed in range(12)] + [frames(30, peeling=5, whisking=40)]
+    library = NLQInferencer(encoder=Words("0")).library(folder(videos))
+    library.index()
+    untrained, features = library.ask("whisking"), library.clip("12.mp4", hands=False).features
+    with pytest.raises(InputError):
+        library.use(checkpoint)
+    assert library.checkpoint is None and library.ask("whisking").moments == untrained.moments
+
+    library.use(root / "run/last.pth")
+    monkeypatch.setattr("handtraj_plugin.models.NLQLocalizer.encode", None)  # no question encodes a video again
+    monkeypatch.setattr(Words, "encode_tokens", None)  # or passes the text encoder twice
+    trained = library.ask("whisking")
+    assert trained.found and trained.moments[0][:3] == pytest.approx(("12.mp4", 21.1, 26.4), abs=1.1)
+    assert trained.moments[0].score != untrained.moments[0].score and len(trained.moments) == 5
+    assert not library.ask("pouring").found and not library.ask("riding a horse").found
+    assert library.clip("12.mp4", hands=False).features is features
+
+    library.use(None)
+    assert library.ask("whisking").moments == untrained.moments
+
+
+def test_a_new_scene_keeps_its_untrained_place_among_known_ones_unless_the_model_is_sure(root, folder):
+    new_scene = frames(40, pouring=10) - 4 * direction("common")
+    new_scene[40:50] += 9 * direction("whisking")
+    library = NLQInferencer(encoder=Words("0")).library(folder([frames(41, whisking=20), frames(42), new_scene]))
+    library.index()
+    pouring, whisking = library.ask_all(["pouring", "whisking"])
+    assert pouring.moments[0].video == whisking.moments[0].video == "2.mp4"
+
+    library.use(root / "run/last.pth")
+    with mock.patch("handtraj_plugin.search.ranking.LIKELY", 0.0):
+        sure = library.ask("whisking")
+        with mock.patch("handtraj_plugin.models.localizers.fallback._KNOWN_WORDING", -1):
+            assert library.ask("whisking").moments[0] == whisking.moments[0]
+    assert sure.moments[0][:3] == pytest.approx(("0.mp4", 10.4, 15.7), abs=1.1)
+    unsure = library.ask("pouring")
+    assert unsure.moments[0] == pouring.moments[0] and unsure.found == pouring.found
+    assert [one.video == "2.mp4" for one in unsure.moments] == [one.video == "2.mp4" for one in pouring.moments]
+    assert unsure.moments != pouring.moments and set(unsure.predictions) == {one.video for one in unsure.moments}
+
+
+def test_without_a_shared_space_the_model_itself_judges(root, tmp_path):
+    store = FeatureStore(tmp_path / "frames")
+    store.write_meta(FeatureMeta("other", STEP_SEC))
+    for name in (source := FeatureStore(root / "frames")).keys():  # noqa: SIM118
+        store.write(name, source.read(name))
+    options = {"dataset.data_prefix.video": str(store.path), "train_cfg.max_epochs": 15, "train_cfg.val_interval": 15}
+    checkpoint = apis.train("small/match", root, work_dir=tmp_path / "run", cfg_options=options)
+    store.write("new", frames(50, whisking=20, peeling=40))
+    ask = NLQInferencer(checkpoint=checkpoint, text_encoder=Words("0"), cache=False)
+    assert [answer["found"] for answer in ask(store.path / "new.npz", ACTIONS)] == [True, True, False]
