@@ -91,13 +91,13 @@ def run_round() -> Round:
 
 
 def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
-    from handtraj_plugin.engine.memory import keep_freed_memory
     from mmengine.optim import build_optim_wrapper
     from mmengine.registry import init_default_scope
     from mmengine.runner import Runner
 
     from handtraj_plugin.apis import load_config
     from handtraj_plugin.checkpoints.reading import fit_weights, read_checkpoint
+    from handtraj_plugin.engine.memory import keep_freed_memory
     from handtraj_plugin.registry import MODELS, SCOPE
 
     init_default_scope(SCOPE)

@@ -16,8 +16,7 @@ from handtraj_plugin.extractors.recipes import recipe
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import read_hands
-from handtraj_plugin.video.finding import fingerprint
-from handtraj_plugin.video.origin import stale_reason
+from handtraj_plugin.video.origin import fingerprint, stale_reason
 
 pytest_plugins = ["tests.media"]
 
