@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..structures import Prediction
+from ..structures import UNTRAINED, Prediction
 
 MAX_MOMENTS = 5
 
@@ -18,12 +18,19 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """Where ``found`` is false, the moments are only the best guesses. ``predictions`` are those of their videos."""
+    """Where ``found`` is false, the moments are only the best guesses. ``predictions`` are those of their videos.
+
+    ``confidence`` is roughly the chance that the first moment is right. It and ``found`` are None where the model
+    cannot tell. An answer that is not ``is_final`` may get better when it is asked again with ``refine``.
+    """
 
     query: str
-    found: bool
+    found: bool | None
     moments: list[Moment]
     predictions: dict[str, Prediction]
+    source: str = UNTRAINED
+    confidence: float | None = None
+    is_final: bool = True
 
 
 def ranked_moments(predictions: Mapping[str, Prediction], *, apart_sec: float | None = None) -> list[Moment]:

@@ -96,17 +96,17 @@ class Library:
             done += size
         return [name for name in sizes if name not in self.failed]
 
-    def ask(self, question: str) -> Answer:
-        return self.ask_all([question])[0]
+    def ask(self, question: str, refine: bool = True) -> Answer:
+        return self.ask_all([question], refine)[0]
 
-    def ask_all(self, questions: Sequence[str]) -> list[Answer]:
-        """The best distinct moments among the videos that are indexed."""
+    def ask_all(self, questions: Sequence[str], refine: bool = True) -> list[Answer]:
+        """The best distinct moments among the videos that are indexed. Without ``refine`` no video is read."""
         texts = checked_questions(questions)
         with self._asking:
             if not self._clips:
                 cause = "none of the videos can be read" if self.failed else "no video is indexed yet"
                 raise InputError(f"{self._paths[0]}: {cause}")
-            return self._search.answer(self._clips, texts, distinct=True)
+            return self._search.answer(self._clips, texts, distinct=True, refine=refine)
 
     def clip(self, name: str, hands: bool = True) -> EncodedClip:
         """An indexed video. Hands that the cache lacks are tracked now, where MediaPipe is installed."""

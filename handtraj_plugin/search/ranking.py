@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.questions import as_description
 from ..limits import MAX_QUERY_CHARS
-from ..structures import Prediction, Query
+from ..structures import TRAINED, UNTRAINED, Prediction, Query
 from ..structures.peaks import smoothed
 from .answer import MAX_MOMENTS, Answer, Moment, fill_places, ranked_moments
 from .found import COSINE_MARGIN, LIKELY, LOGIT_MARGIN, UNLIKELY, stands_out
@@ -71,7 +71,9 @@ class Search:
         norms = np.linalg.norm(clip.features, axis=1)
         return Searchable(replace(clip, hands=None), step_sec, norms, encoded, is_new_scene)
 
-    def answer(self, clips: Mapping[str, Searchable], texts: Sequence[str], *, distinct: bool) -> list[Answer]:
+    def answer(
+        self, clips: Mapping[str, Searchable], texts: Sequence[str], *, distinct: bool, refine: bool = True
+    ) -> list[Answer]:
         """Without ``distinct``, the moments of the one clip are the spans that ``handtraj test`` gives."""
         batches = (texts[start : start + _BATCH_QUESTIONS] for start in range(0, len(texts), _BATCH_QUESTIONS))
         answers = []
@@ -79,7 +81,7 @@ class Search:
             moments, predictions = self._rank(clips, question, self.frozen.step_sec / 2 if distinct else None)
             found = bool(moments) and self._is_found(clips, question, moments)
             shown = {moment.video: predictions[moment.video] for moment in moments} if distinct else predictions
-            answers.append(Answer(question.text, found, moments, shown))
+            answers.append(Answer(question.text, found, moments, shown, TRAINED if self._model else UNTRAINED))
         return answers
 
     def _encode(self, texts: Sequence[str]) -> list[_Question]:
