@@ -28,7 +28,9 @@ class ColourEncoder(FrozenEncoder):
 '''
 
 
-def _write_video(path, frames, times=None, *, codec="libx264", rotation=0, sound_sec=0, container_options=None):
+def _write_video(
+    path, frames, times=None, *, codec="libx264", rotation=0, sound_sec=0, container_options=None, tags=()
+):
     """Frames at 30 a second unless ``times`` are given, with a key frame every half second.
 
     The sound is silent, but for a tone from 2 to 2.5 s.
@@ -36,6 +38,7 @@ def _write_video(path, frames, times=None, *, codec="libx264", rotation=0, sound
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     options = {"crf": "10", "g": "15", "cpu-used": "8", "deadline": "realtime", "preset": "veryfast"}
     with av.open(str(path), "w", options=container_options) as container:
+        container.metadata.update(tags)
         stream = container.add_stream(codec, rate=30, options=options)
         stream.height, stream.width = frames[0].shape[:2]
         if rotation:

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from ..errors import InputError, require
 from ..limits import MAX_CLIP_SEC, MAX_CLIP_STEPS
 from .picture import Painter
+from .recording_time import recording_time
 from .stream_clock import JUMPING_FORMATS, Clock, open_container, survey
 
 _ROUNDING_SEC = 0.002  # Matroska keeps times in whole milliseconds
@@ -68,11 +70,25 @@ class Video:
         """Once a frame has been read: that it is SDR and at most turned, on one clock that starts with the picture."""
         return self._painter.is_plain and not self._is_late and not (self._clock and survey(self.path).has_jumps)
 
-    def sample(self, step_sec: float, per_step: int = 1) -> Iterator[tuple[float, np.ndarray]]:
-        """The frame on screen at each multiple of ``step_sec / per_step``, with the time that it shows."""
+    @property
+    def recorded_at(self) -> datetime | None:
+        """When the recording was made, with a time zone, where the file says so."""
+        return recording_time({**self._stream.metadata, **self._container.metadata})
+
+    def sample(self, step_sec: float, per_step: int = 1, start_step: int = 0) -> Iterator[tuple[float, np.ndarray]]:
+        """The frame on screen at each multiple of ``step_sec / per_step``, with the time that it shows.
+
+        With ``start_step`` it seeks, and gives exactly what a whole pass gives from that step on, which may be nothing.
+        """
         self._check_length(self.declared_sec, step_sec)
-        count, last_sec = 0, -math.inf
-        for frame, start_sec, end_sec in self._shown(self._decode(step_sec / per_step)):
+        interval_sec, count = step_sec / per_step, start_step * per_step
+        if start_step:
+            shown = self._shown_from(start_step * step_sec, lambda: self._decode(interval_sec))
+            last_sec = (count - 1) * interval_sec
+        else:
+            shown, last_sec = self._shown(self._decode(interval_sec)), -math.inf
+        frame = None
+        for frame, start_sec, end_sec in shown:
             self._check_length(end_sec, step_sec)
             self.decoded_sec, image = end_sec, None
             while (due_sec := count * step_sec / per_step) < end_sec - _ROUNDING_SEC:
@@ -80,8 +96,33 @@ class Video:
                 is_new = last_sec + _ROUNDING_SEC < start_sec <= due_sec + _ROUNDING_SEC
                 count, last_sec = count + 1, start_sec if is_new else due_sec
                 yield last_sec, image
-        if not count:
+        if frame is None or not count:
             raise InputError(f"{self.path}: is cut off or empty: it has no frames")
+        if count == start_step * per_step:
+            self._painter(frame)  # for ``frame_size``
+
+    def windows(self, step_sec: float, size: int, per_step: int, start_step: int = 0) -> Iterator[list[np.ndarray]]:
+        """For each step, ``size`` frames that are ``step_sec / per_step`` apart, for encoders that see motion.
+
+        The one at ``size // 2`` is the step's own. The video's first and last frames stand in for those beyond it.
+        """
+        before = size // 2
+        first_step = max(0, start_step - math.ceil(before / per_step))
+        held: deque[np.ndarray] = deque(maxlen=size)
+        centre = first_step * per_step - (size - before)  # the number of the sample at ``held[before]``
+
+        def images() -> Iterator[np.ndarray]:
+            for _, image in self.sample(step_sec, per_step, first_step):
+                if not held:
+                    held.extend([image] * before)
+                yield image
+            yield from list(held)[-1:] * (size - before - 1)
+
+        for image in images():
+            held.append(image)
+            centre += 1
+            if centre >= start_step * per_step and centre % per_step == 0:
+                yield list(held)
 
     def seek(self, times_sec: Sequence[float]) -> Iterator[np.ndarray]:
         """The frame on screen at each of the rising ``times_sec``; past the end, the last one."""
@@ -89,7 +130,7 @@ class Video:
         shown: Iterator[tuple[Any, float, float]] = iter(())
         for time_sec in times_sec:
             if time_sec > end_sec + _SEEK_SEC:
-                shown = self._shown_from(time_sec)
+                shown = self._shown_from(time_sec, self._frames)
             while time_sec >= end_sec - _ROUNDING_SEC and (following := next(shown, None)):
                 frame, _, end_sec = following
             if frame is None:
@@ -99,7 +140,7 @@ class Video:
     def play(self, start_sec: float, end_sec: float, interval_sec: float) -> Iterator[np.ndarray]:
         """The frame on screen at ``start_sec``, and at each interval after it until ``end_sec`` or the video's end."""
         due_sec = start_sec
-        for frame, _, leaves_sec in self._shown_from(start_sec):
+        for frame, _, leaves_sec in self._shown_from(start_sec, self._frames):
             image = None
             while due_sec < leaves_sec - _ROUNDING_SEC:
                 yield (image := self._painter(frame) if image is None else image)
@@ -115,12 +156,12 @@ class Video:
                 with suppress(require("av", "video").InvalidDataError):
                     yield from ((one.time - self._origin_sec, one) for one in packet.decode() if one.time is not None)
 
-    def _shown_from(self, time_sec: float) -> Iterator[tuple[Any, float, float]]:
+    def _shown_from(self, time_sec: float, decode: Callable[[], Iterator[Any]]) -> Iterator[tuple[Any, float, float]]:
         """A seek may land after the key frame that it needs: so aim ever earlier."""
         early_sec = 0.0
         while True:
             self._go_to(time_sec - early_sec)
-            shown = self._shown(frame for packet in self._demux(self._stream) for frame in packet.decode())
+            shown = self._shown(decode())
             first = list(islice(shown, 1))
             if early_sec > time_sec or (first and first[0][1] <= time_sec + _ROUNDING_SEC):
                 return chain(first, shown)
@@ -148,6 +189,10 @@ class Video:
                 f"{self.path}: lasts {length_sec:,.0f} s, past the limit of {MAX_CLIP_SEC // 3600} hours"
                 f" and {MAX_CLIP_STEPS:,} steps (of {step_sec:g} s); split it"
             )
+
+    def _frames(self) -> Iterator[Any]:
+        self._stream.codec_context.skip_frame = "DEFAULT"
+        return (frame for packet in self._demux(self._stream) for frame in packet.decode())
 
     def _decode(self, interval_sec: float) -> Iterator[Any]:
         """The frames, less some that are on screen at no multiple of ``interval_sec`` and that no other refers to."""
@@ -242,3 +287,9 @@ def frames_at(path: str | Path, times_sec: Sequence[float], max_side: int) -> li
     with open_video(path, max_side) as video:
         frames = dict(zip(rising, video.seek(rising), strict=True))
     return [frames[max(0.0, time_sec)] for time_sec in times_sec]
+
+
+def recorded_at(path: str | Path) -> datetime | None:
+    """``Video.recorded_at``, from the file's header alone."""
+    with open_video(path, 1) as video:
+        return video.recorded_at

@@ -7,7 +7,7 @@ import pytest
 from handtraj_plugin import InputError
 from handtraj_plugin.video import reader as video_module
 from handtraj_plugin.video.cut import cut_video
-from handtraj_plugin.video.reader import frames_at, open_video
+from handtraj_plugin.video.reader import frames_at, open_video, recorded_at
 
 pytest_plugins = ["tests.media"]
 
@@ -34,6 +34,47 @@ def test_samples_and_seeks_find_the_frame_on_screen(tmp_path, write_video, name,
     np.testing.assert_allclose(times, np.array(numbers) / 30, atol=1e-3)
     assert duration_sec == pytest.approx(5, abs=0.02)
     assert [number(image) for image in frames_at(path, [4.9, -1, 0.21, 99, 0.21], 640)] == [147, 0, 6, 149, 6]
+
+
+@pytest.mark.parametrize(("name", "codec"), FORMATS)
+def test_a_pass_resumed_at_any_step_gives_the_rest_of_a_whole_one(tmp_path, write_video, name, codec):
+    kept = [*range(30), *range(30, 90, 10), *range(90, 150)]
+    path = write_video(tmp_path / name, [NUMBERED[i] for i in kept], [1 + i / 30 for i in kept], codec=codec)
+    times, numbers, duration_sec = sampled(path, 0.4, 3)
+    for step in (1, 3, 4, 7, 12, 13, 40):
+        with open_video(path, 640) as video:
+            rest = [(time_sec, number(image)) for time_sec, image in video.sample(0.4, 3, step)]
+        assert rest == list(zip(times, numbers, strict=True))[3 * step :]
+        assert (video.decoded_sec, video.frame_size) == (duration_sec, (64, 32))
+
+
+@pytest.mark.parametrize(("size", "per_step"), [(1, 1), (16, 16), (5, 2), (2, 8), (64, 16)])
+@pytest.mark.parametrize("start_step", [0, 3])
+def test_a_window_is_centred_on_each_step(tmp_path, write_video, size, per_step, start_step):
+    with open_video(write_video(tmp_path / "a.mp4", NUMBERED[:97]), 64) as video:
+        windows = [list(map(number, images)) for images in video.windows(16 / 30, size, per_step, start_step)]
+    wanted = 16 * np.arange(start_step, 7)[:, None] + (np.arange(size) - size // 2) * 16 // per_step
+    assert windows == wanted.clip(0, 96).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "tags", "wanted"),
+    [
+        ("a.mp4", {}, None),
+        ("a.mp4", {"creation_time": "1970-01-01T00:00:05Z"}, None),
+        ("a.mp4", {"creation_time": "2024-05-06T07:08:09Z"}, "2024-05-06T07:08:09+00:00"),
+        ("a.mkv", {"creation_time": "2024-05-06T07:08:09Z"}, "2024-05-06T07:08:09+00:00"),
+        (
+            "a.mov",
+            {"creation_time": "2025-01-01T00:00:00Z", "com.apple.quicktime.creationdate": "2024-05-06T07:08:09+0200"},
+            "2024-05-06T07:08:09+02:00",
+        ),
+    ],
+)
+def test_the_recording_time_is_read(tmp_path, write_video, name, tags, wanted):
+    options = {"movflags": "use_metadata_tags"} if name == "a.mov" else None
+    time = recorded_at(write_video(tmp_path / name, NUMBERED[:2], tags=tags, container_options=options))
+    assert (time and time.isoformat()) == wanted
 
 
 def test_a_variable_rate_and_a_late_start_are_followed_by_time(tmp_path, write_video):
