@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """Keeps tests out of the user's cache, from which they take only the hand model, to spare its download."""
+    """Keeps tests out of the user's folders, from which they take only the hand model, to spare its download."""
     from handtraj_plugin.fileio.folders import cache_dir
 
     folder = tmp_path_factory.mktemp("cache")
@@ -19,6 +19,7 @@ def _own_cache(tmp_path_factory):
         shutil.copy(model, folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HANDTRAJ_CACHE", str(folder))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("user_data")))
         yield
 
 

@@ -29,12 +29,12 @@ def unpacked_array(archive: Npz, name: str, *, keep: bool) -> np.ndarray:
     member, size = archive.getinfo(f"{name}.npy"), int(np.prod(shape)) * dtype.itemsize
     if member.compress_type != zipfile.ZIP_DEFLATED or not MIN_BYTES <= size < member.file_size < size + _HEADER_BYTES:
         return archive.array(name)
+    if not keep:
+        return _as_array(_inflate(archive, member))
     identity = repr((shape, dtype.str, member.CRC, member.compress_size))
-    copy = cache_dir() / "unpacked" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.npy"
-    if not keep or (content := _kept(copy, member)) is None:
-        content = _inflate(archive, member)
-        if keep:
-            _keep(copy, content)
+    copy = cache_dir("unpacked") / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.npy"
+    if (content := _kept(copy, member)) is None:
+        _keep(copy, content := _inflate(archive, member))
     return _as_array(content)
 
 
@@ -59,7 +59,6 @@ def _kept(copy: Path, member: zipfile.ZipInfo) -> np.ndarray | None:
 
 def _keep(copy: Path, content: np.ndarray) -> None:
     try:
-        copy.parent.mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(copy.parent).free < _SPARE_BYTES:
             raise InputError("the disk is nearly full")
         with atomic_write(copy) as file:
