@@ -12,7 +12,7 @@ from ..evaluation.scoring import choose_scoring, metric_names
 from ..evaluation.units import unit_problem
 from ..fileio.annotations import read_annotations
 from ..fileio.overwrite import refuse_overwrite, require_writable
-from ..fileio.predictions import challenge_of, read_predictions, write_predictions
+from ..fileio.predictions import challenge_of, read_predictions, spans_wanted, write_predictions
 from ..structures import Prediction, Query
 
 Paths = Sequence[str | Path]
@@ -66,7 +66,8 @@ def ensemble_files(paths: Paths, out: str | Path, *, by_rank: bool = False) -> l
     for path, run in zip(paths[1:], runs[1:], strict=True):
         if first.isdisjoint((prediction.clip_uid, prediction.uid) for prediction in run):
             raise InputError(f"{path}: shares no query with {paths[0]}; are they for different splits?")
-    write_predictions(out, fused := ensemble(runs, by_rank=by_rank), challenge=challenge_of(paths[0]))
+    fused = ensemble(runs, by_rank=by_rank, spans_kept=spans_wanted((), out))
+    write_predictions(out, fused, challenge=challenge_of(paths[0]))
     return fused
 
 

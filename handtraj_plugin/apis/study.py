@@ -20,7 +20,7 @@ from ..errors import InputError
 from ..evaluation.scoring import choose_scoring
 from ..evaluation.study import summarise
 from ..fileio.overwrite import require_writable
-from ..fileio.predictions import challenge_for, read_predictions, write_predictions
+from ..fileio.predictions import read_predictions, write_predictions
 from ..structures import UNTRAINED
 from .check import require_usable
 from .study_runs import Run, run_all
@@ -85,7 +85,7 @@ def study(
         predictions[name] = [[one for run in runs for one in read_predictions(run.predictions)] for runs in by_seed]
         files = [runs[0].folder.with_name(f"seed{seed}.json") for seed, runs in enumerate(by_seed)]
         for file, answers in zip(files, predictions[name], strict=True):
-            write_predictions(file, answers, challenge=challenge_for(queries))
+            write_predictions(file, answers, queries)
         minutes = [run.core_minutes for runs in by_seed for run in runs if run.core_minutes is not None]
         extras[name] = {"core_minutes": fmean(minutes) if minutes else None, "predictions": list(map(str, files))}
     result = summarise(predictions | untrained, queries, metrics=metrics, any_answer=any_answer)

@@ -21,6 +21,7 @@ from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
+from ..fileio.predictions import prediction_suffixes
 from .check import build_dataset, require_usable
 
 logger = logging.getLogger("handtraj_plugin")
@@ -131,6 +132,6 @@ def require_answers(dataset: NLQDataset) -> None:
 def check_out(out: Path, inputs: Sequence[str | Path]) -> None:
     """Refuse now a place for predictions that would fail, or do harm, after the whole test."""
     refuse_overwrite(out, inputs)
-    if out.exists() and (out.is_dir() or out.suffix.lower() != ".json"):
-        raise InputError(f"{out}: exists, and is not a .json file; choose another --out")
+    if out.exists() and (out.is_dir() or out.suffix.lower() not in prediction_suffixes()):
+        raise InputError(f"{out}: exists, and is not a .json or .jsonl file; choose another --out")
     require_writable(out, folder=False)

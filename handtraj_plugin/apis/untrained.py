@@ -10,7 +10,7 @@ from ..engine.runner import building
 from ..errors import InputError
 from ..evaluation.recall import evaluate
 from ..evaluation.scoring import choose_scoring
-from ..fileio.predictions import challenge_for, write_predictions
+from ..fileio.predictions import write_predictions
 from ..search.similarity import similarity_answer
 from ..structures import Prediction
 from .check import require_usable
@@ -39,7 +39,7 @@ def test_untrained(
         require_answers(dataset)
     predictions = untrained_predictions(dataset)
     if out:
-        write_predictions(out, predictions, challenge=challenge_for(dataset.queries))
+        write_predictions(out, predictions, dataset.queries)
     if not dataset.queries[0].is_labelled:
         return None
     names = (*choose_scoring(dataset.queries).metrics, *metrics)

@@ -9,7 +9,8 @@ def add_any_answer_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--any-answer",
         action=argparse.BooleanOptionalAction,
-        help="rows that repeat a question in a clip all count as its answers (default: only on EPIC-KITCHENS)",
+        help="rows that repeat a question in a clip are all its answers, as by default in your own labels, where the"
+        " question counts once; --no-any-answer scores every row against its own answer alone",
     )
 
 

@@ -158,8 +158,7 @@ class NLQDataset(Dataset):
 
     def flaw(self, query: Query) -> str | None:
         """Why nothing can find the answer, as far as the annotations tell. Rounding within a step is no flaw."""
-        is_own = not (query.benchmark or query.duration_sec) and self.ann_file.suffix.lower() not in (".json", ".jsonl")
-        if is_own and query.span_sec and query.span_sec[0] == query.span_sec[1]:  # published files have such answers
+        if not query.benchmark and query.span_sec and query.span_sec[0] == query.span_sec[1]:  # benchmarks have such
             return "is empty: it ends where it starts"
         return query.flaw(self.step_sec)
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import Prediction, Query
+from ..structures.query import conditions
 from .bootstrap import paired_interval
 from .groups import break_down
-from .recall import align, count_missing, outcomes, remarks
+from .recall import align, by_question, count_missing, marked, remarks
 from .scoring import choose_scoring
 from .units import unit_problem
 
@@ -34,24 +35,34 @@ def compare(
     ``overall`` and each of ``groups`` and ``templates`` hold ``n``, ``clips`` and, for each metric, ``baseline``,
     ``candidate``, ``difference``, ``interval`` (None with too few clips), and the queries ``won`` and ``lost``.
     ``metrics`` and ``any_answer`` are as in ``evaluate``. Absent queries are only counted, under ``absent``.
+    If either model was given the order or had a stream hidden, ``conditions`` says so for each.
     """
     if not baseline or not candidate:
         raise InputError("a comparison needs at least one run of each model")
     # Sorted, so that the order of an annotation file changes nothing.
-    asked = sorted(queries, key=lambda query: query.uid)
-    if not (queries := [query for query in asked if not query.absent]):
+    rows = sorted(queries, key=lambda query: query.uid)
+    if all(query.absent for query in rows):
         raise InputError("no question has an answer, so there is nothing to compare")
-    scoring = choose_scoring(queries, metrics, any_answer)
-    values, missing = {}, {}
+    scoring = choose_scoring(rows, metrics, any_answer)
+    values, marks = {}, {}
+    missing: dict[str, list[int]] = {}
     for side, runs in (("baseline", baseline), ("candidate", candidate)):
-        aligned = [list(compress(align(run, asked), (not query.absent for query in asked))) for run in runs]
-        values[side] = np.stack(
-            [outcomes(run, queries, metrics=scoring.metrics, any_answer=any_answer) for run in aligned]
-        )
-        missing[side] = [count_missing(run, source=f"{side} run {number}: ") for number, run in enumerate(aligned, 1)]
-        for number, run in enumerate(aligned, 1):
-            if problem := unit_problem(run, queries):
-                logger.warning(f"{side} run {number}: {problem.message}")
+        marks[side], missing[side], outcomes = conditions(runs[0]), [], []
+        for number, run in enumerate(runs, 1):
+            name = f"{side} run {number}"
+            if conditions(run) != marks[side]:
+                raise InputError(
+                    f"{marked(name, conditions(run))} and {marked('run 1', marks[side])} were not made alike, so they"
+                    " cannot be averaged; give --in-order and --drop to all of a model's runs, or to none"
+                )
+            if problem := unit_problem(aligned := align(run, rows), rows):
+                logger.warning(f"{name}: {problem.message}")
+            aligned, asked, outcome = by_question(aligned, rows, scoring)
+            present = [not query.absent for query in asked]
+            outcomes.append(outcome[present])
+            missing[side].append(count_missing(list(compress(aligned, present)), run=f"{name}: "))
+        values[side] = np.stack(outcomes)
+    queries = list(compress(asked, present))
     clips = np.array([query.clip_uid for query in queries])
 
     def summarise(indices: list[int]) -> dict[str, Any]:
@@ -76,5 +87,6 @@ def compare(
         "covers_seeds": len(baseline) + len(candidate) > 2,
         "missing": missing,
         **({"absent": {"n": len(asked) - len(queries)}} if len(queries) < len(asked) else {}),
+        **({"conditions": marks} if any(marks.values()) else {}),
         **remarks(queries, scoring),
     }

@@ -1,23 +1,18 @@
 """The result of ``compare`` as tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .bootstrap import MIN_CLIPS
 from .groups import sections
-from .recall import metrics_of, score_notes
-from .text_tables import TextTable, latex_table, latex_text, markdown_table, markdown_text, text_table
-
-_STYLES: dict[str, tuple[Callable[..., str], Callable[[str], str]]] = {
-    "text": (text_table, str),
-    "markdown": (markdown_table, markdown_text),
-    "latex": (latex_table, latex_text),
-}
+from .printing import TextTable, escaped, format_table
+from .recall import condition_notes, marked, metrics_of, score_notes
 
 
 def comparison_tables(result: dict[str, Any], names: Sequence[str], metrics: Sequence[str]) -> list[TextTable]:
     """Every metric overall (the paper's Table 2), then each of ``metrics`` by group and template (its Table 1)."""
-    columns = ["N", *names, "Difference", "95% interval", "Won", "Lost"]
+    titles = map(marked, names, _conditions(result))
+    columns = ["N", *titles, "Difference", "95% interval", "Won", "Lost"]
     overall = [[metric, *_cells(result["overall"], metric)] for metric in metrics_of(result)]
     tables = [TextTable(["Overall", *columns], [overall])]
     for metric in metrics if result["groups"] or result["templates"] else ():
@@ -42,7 +37,15 @@ def comparison_notes(result: dict[str, Any], names: Sequence[str]) -> list[str]:
     for name, counts in zip(names, result["missing"].values(), strict=True):
         if any(counts):
             notes.append(f"{name}: {', '.join(map(str, counts))} queries have no prediction and count as misses.")
+    sides = _conditions(result)
+    notes += [f"{name}: {note}" for name, marks in zip(names, sides, strict=True) for note in condition_notes(marks)]
+    if sides[0].get("in_order") != sides[1].get("in_order"):
+        notes.append("The difference includes what knowing the order gives, so it is no fair comparison of models.")
     return notes + score_notes(result)
+
+
+def _conditions(result: dict[str, Any]) -> list[dict[str, Any]]:
+    return [result.get("conditions", {}).get(side, {}) for side in ("baseline", "candidate")]
 
 
 def format_comparison(
@@ -52,9 +55,8 @@ def format_comparison(
     metrics: Sequence[str] = ("R1@0.3", "R1@0.5"),
 ) -> str:
     """``style`` is ``text``, ``markdown`` or ``latex``; ``metrics`` are those to show by group and template."""
-    table, text = _STYLES[style]
-    tables = [table(*content) for content in comparison_tables(result, names, metrics)]
-    return "\n\n".join([*tables, "\n".join(map(text, comparison_notes(result, names)))])
+    tables = [format_table(*table, style) for table in comparison_tables(result, names, metrics)]
+    return "\n\n".join([*tables, "\n".join(escaped(note, style) for note in comparison_notes(result, names))])
 
 
 def _signed(value: float) -> str:

@@ -12,7 +12,7 @@ from mmengine.evaluator import BaseMetric
 from ..errors import InputError
 from ..fileio.annotations import read_annotations
 from ..fileio.overwrite import refuse_overwrite
-from ..fileio.predictions import challenge_for, write_predictions
+from ..fileio.predictions import write_predictions
 from ..registry import METRICS
 from ..structures import Prediction, Query
 from .groups import template_key
@@ -68,7 +68,7 @@ class NLQMetric(BaseMetric):
         self.scores = None
         queries = self._queries or [query for query, _ in results if query]
         if self.out_file and is_main_process():
-            write_predictions(self.out_file, self.predictions, challenge=challenge_for(queries))
+            write_predictions(self.out_file, self.predictions, queries)
         if not any(query.is_labelled for query in queries):
             return {}
         names = (*choose_scoring(queries).metrics, *self.more_metrics)

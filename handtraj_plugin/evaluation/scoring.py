@@ -1,26 +1,32 @@
 """Which figures are computed, and by whose rules."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..errors import InputError
+from ..fileio.benchmark_registry import OWN_LABELS, RatingMetric, benchmark_of, benchmarks
 from ..structures import Query
 
-METRIC_NAMES = ("R1@0.3", "R1@0.5", "R5@0.3", "R5@0.5", "mIoU")
 _NAME = re.compile(r"(?:r(?P<rank>[1-9]\d{0,5})(?=@)|map)(?:@(?P<iou>0?\.\d+|[01]|1\.0+))?", re.IGNORECASE)
 
 
 class Metric(NamedTuple):
-    kind: str  # R, mAP or mIoU
+    kind: str  # R, mAP, mIoU, or the name of a benchmark's metric of ratings
     rank: int = 1
     iou: float | None = None
+    of_ratings: RatingMetric | None = None
 
     @classmethod
     def parse(cls, name: str) -> "Metric":
         if name.lower() == "miou":
             return cls("mIoU")
+        for benchmark in benchmarks().values():
+            for known, function in benchmark.rating_metrics.items():
+                if known.lower() == name.lower():
+                    return cls(known, of_ratings=function)
         if not (match := _NAME.fullmatch(name)) or float(match["iou"] or 1) == 0:
             raise InputError(
                 f"no metric '{name}'; write mIoU, mAP, mAP@t or Rk@t, such as R1@0.7, with t above 0 and up to 1"
@@ -39,32 +45,40 @@ def metric_names(names: Sequence[str]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Scoring:
-    metrics: tuple[str, ...] = METRIC_NAMES
-    inclusive: bool = False  # for recall, an IoU that equals the threshold is a hit
-    any_answer: bool = False  # rows that repeat a question in a clip are all its answers
+    metrics: tuple[str, ...]
+    inclusive: bool  # for recall, an IoU that equals the threshold is a hit
+    any_answer: bool  # rows that repeat a question in a clip are all its answers
+    each_once: bool  # and together they count as one question
 
+    def questions(self, queries: Sequence[Query]) -> list[list[int]]:
+        """The rows of each question that counts. The first of them stands for it in tables by group and template."""
+        if not self.each_once:
+            return [[row] for row in range(len(queries))]
+        rows = defaultdict(list)
+        for row, query in enumerate(queries):
+            rows[query.question_key, query.absent].append(row)
 
-_SENTENCES = Scoring(("R1@0.3", "R1@0.5", "R1@0.7", "R5@0.3", "R5@0.5", "R5@0.7", "mIoU"), inclusive=True)
-# By ``Query.benchmark``. All others follow Ego4D. Each holds ``METRIC_NAMES``, on which hooks and reports rely.
-CONVENTIONS = {
-    "tacos": _SENTENCES,
-    "charades-sta": _SENTENCES,
-    "activitynet-captions": _SENTENCES,
-    "moment-detr": replace(_SENTENCES, metrics=(*_SENTENCES.metrics, "mAP", "mAP@0.5", "mAP@0.75")),
-    "epic-kitchens": Scoring(any_answer=True),  # the same words narrate an action each time that it happens
-}
+        def precedence(row: int) -> tuple[object, ...]:
+            query = queries[row]
+            return query.flaw() is not None, query.template is None, query.span_sec or (), query.uid
+
+        return [sorted(same, key=precedence) for same in rows.values()]
 
 
 def choose_scoring(
     queries: Sequence[Query], metrics: Sequence[str] | None = None, any_answer: bool | None = None
 ) -> Scoring:
-    """The convention of the queries' benchmark, with what is given here in its place."""
-    found = {CONVENTIONS.get(name or "", Scoring()) for name in {query.benchmark for query in queries}}
-    if len(found) > 1:
+    """The rules of the queries' benchmark, with what is given here in their place.
+
+    ``any_answer=False`` scores every row against its own answer, in one's own labels too.
+    """
+    usual, *others = {query.benchmark: benchmark_of(query) for query in queries}.values() or [OWN_LABELS]
+    rules = ("metrics", "inclusive", "any_answer", "each_once")
+    if any(getattr(other, rule) != getattr(usual, rule) for other in others for rule in rules):
         raise InputError("the queries are from benchmarks that are scored differently; score each on its own")
-    usual = found.pop() if found else Scoring()
-    return replace(
-        usual,
-        metrics=metric_names(metrics) if metrics else usual.metrics,
-        any_answer=usual.any_answer if any_answer is None else any_answer,
-    )
+    is_rated = any(query.ratings for query in queries)
+    names = metric_names(metrics) if metrics else (*usual.metrics, *(usual.rating_metrics if is_rated else ()))
+    if not is_rated and (unrated := [name for name in names if Metric.parse(name).of_ratings]):
+        raise InputError(f"{unrated[0]} needs annotations that rate highlights, as QVHighlights' do")
+    any_answer = usual.any_answer if any_answer is None else any_answer
+    return Scoring(names, usual.inclusive, any_answer, each_once=any_answer and usual.each_once)

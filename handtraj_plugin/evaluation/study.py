@@ -7,9 +7,9 @@ from typing import Any
 from ..structures import UNTRAINED, Query
 from .bootstrap import MIN_CLIPS
 from .compare import Runs, compare
+from .printing import format_table
 from .recall import evaluate, metrics_of, remarks, score_notes
 from .scoring import choose_scoring
-from .text_tables import markdown_table, text_table
 
 
 def summarise(
@@ -38,6 +38,8 @@ def summarise(
                 against[rival] = {m: {key: cells[m][key] for key in ("difference", "interval")} for m in names}
         means = {metric: fmean(seed[metric] for seed in by_seed) for metric in names}
         rows.append({"name": name, **means, "by_seed": by_seed, "against": against})
+    scoring = choose_scoring(queries, metrics, any_answer)
+    queries = [queries[same[0]] for same in scoring.questions(queries)]
     answered = [query for query in queries if not query.absent]
     return {
         "n": len(answered),
@@ -45,7 +47,7 @@ def summarise(
         "metrics": names,
         "rows": rows,
         **({"absent": {"n": len(queries) - len(answered)}} if len(answered) < len(queries) else {}),
-        **remarks(answered, choose_scoring(queries, metrics, any_answer)),
+        **remarks(answered, scoring),
     }
 
 
@@ -71,7 +73,7 @@ def format_study(result: dict[str, Any], *, markdown: bool = False) -> str:
     elif rivals:
         covers = "clips and seeds" if len(rows[0]["by_seed"]) > 1 else "clips, but with one seed not over training"
         notes.append(f"Differences are in {metrics[0]}, with a paired 95% interval over {covers}.")
-    table = (markdown_table if markdown else text_table)(header, [cells])
+    table = format_table(header, [cells], "markdown" if markdown else "text")
     return "\n".join([table, "", *notes, *score_notes(result)])
 
 

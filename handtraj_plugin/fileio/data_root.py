@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from glob import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from unicodedata import normalize
 
 from ..errors import InputError
 from ..structures import HandTrack
+from .benchmark_registry import EGO4D_NLQ, benchmarks
 from .features import FeatureStore
 from .hands import DECLARATIONS, read_hands
 from .video_sources import JoinedVideo, VideoSource
@@ -18,20 +18,7 @@ from .video_sources import JoinedVideo, VideoSource
 SPLITS = ("train", "val", "test")
 PARTS = ("annotations", "video", "text", "hands", "gaze", "objects")
 _OPTIONS = {"video": ("step_sec", "offset_sec"), "hands": DECLARATIONS}
-_OTHER_FILES = (
-    "{}.tsv",
-    "{}.json",
-    "{}.jsonl",
-    "goalstep_{}.json",
-    "ego4d_goal_step_{}_v2.jsonl",
-    "charades_sta_{}.txt",
-)
-_LAST_RESORTS = {
-    "train": ("EPIC_100_train.csv",),
-    "val": ("goalstep_valid.json", "EPIC_100_validation.csv", "val_1.json"),
-    "test": ("val_2.json",),  # ActivityNet Captions is tested on its second validation file
-}
-_MOMENT_DETR = ("release.jsonl", "tvr_format.jsonl")
+_OTHER_SUFFIXES = (".tsv", ".json", ".jsonl", ".txt")
 
 
 def stream_file(folder: Path, name: str) -> Path:
@@ -110,9 +97,9 @@ class DataRoot:
     def _find(self, split: str) -> Path | None:
         """Labels without any split are for training."""
         folder = self.folder("annotations")
-        paths = [folder / name for name in _own_names(split)] + [folder / name.format(split) for name in _OTHER_FILES]
-        paths += [folder / name for name in _LAST_RESORTS.get(split, ())]
-        paths += [path for ending in _MOMENT_DETR for path in sorted(folder.glob(f"[!.]*_{escape(split)}_{ending}"))]
+        paths = [folder / name for name in (*_own_names(split), *(split + suffix for suffix in _OTHER_SUFFIXES))]
+        patterns = [pattern for benchmark in benchmarks().values() for pattern in benchmark.files.get(split, ())]
+        paths += [path for pattern in patterns for path in sorted(folder.glob(pattern))]
         if split == "train" and not self.has_split("val") and not self.has_split("test"):
             paths += [place / name for name in ("labels.csv", "labels.xlsx") for place in (folder, self.path)]
         return next((path for path in paths if path.is_file()), None)
@@ -125,9 +112,7 @@ class DataRoot:
 
 
 def _own_names(split: str) -> list[str]:
-    """Ego4D's JSON comes first, since only it has the templates."""
-    official = [f"nlq_{split}.json", *(["nlq_test_unannotated.json"] if split == "test" else [])]
-    return [*official, f"ego4d_nlq_{split}_v2.jsonl", f"{split}.csv", f"{split}.xlsx"]
+    return [*benchmarks()[EGO4D_NLQ].files.get(split, ()), f"{split}.csv", f"{split}.xlsx"]
 
 
 def _entries(part: str, value: Any) -> list[dict[str, Any]]:

@@ -1,9 +1,10 @@
-"""Prediction files: the Ego4D challenge's, with optional keys that its evaluator ignores, and Moment-DETR's."""
+"""Prediction files: the Ego4D challenge's, with optional keys that its evaluator ignores, or a benchmark's own."""
 
 import json
 import reprlib
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,13 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import TRAINED, UNTRAINED, Prediction, Query
-from .annotations import moment_detr
+from ..structures.query import conditions
 from .arrays import reading
 from .atomic import write_text
+from .benchmark_registry import OWN_LABELS, Submission, benchmark_of, benchmarks
 from .tables import finite, member, numbered_lines, parse_json, read_text
 
 FORMAT_VERSION = 1
-CHALLENGE = "ego4d_nlq_challenge"
-GOAL_STEP_CHALLENGE = "ego4d_goalstep_challenge"
 MAX_TIMELINE_VALUES = 256
 _NO_SPAN = [[0.0, 0.0]]  # the official evaluator fails on an empty list; this overlaps nothing
 
@@ -28,32 +28,41 @@ def read_predictions(path: str | Path) -> list[Prediction]:
     predictions: dict[str, Prediction] = {}
     with reading(path):
         text = read_text(Path(path))
-        is_moment_detr = '"pred_relevant_windows"' in text and '"predicted_times"' not in text
-        for place, result in _moment_detr_results(text) if is_moment_detr else _challenge_results(text):
-            try:
-                prediction = _decode(_from_moment_detr(result) if is_moment_detr else result)
+        forms = [] if '"predicted_times"' in text else [one for one in _submissions() if f'"{one.marker}"' in text]
+        for place, result in _lines(text) if forms else _challenge_results(text):
+            with reading(place):
+                prediction = _decode(forms[0].to_result(result) if forms else result)
                 if predictions.setdefault(prediction.uid, prediction) is not prediction:
                     raise InputError(f"is a duplicate: query '{prediction.uid}' already has a prediction")
-            except InputError as error:
-                raise InputError(f"{place}: {error}") from None
     return list(predictions.values())
+
+
+def _submissions() -> list[Submission]:
+    return [benchmark.submission for benchmark in benchmarks().values() if benchmark.submission]
+
+
+def _challenges() -> list[str]:
+    """The usual one first."""
+    return list(dict.fromkeys(benchmark.challenge for benchmark in (OWN_LABELS, *benchmarks().values())))
 
 
 def _challenge_results(text: str) -> Iterator[tuple[str, Any]]:
     content = None if '"qid"' in text[:1000] and '"results"' not in text else parse_json(text)
     if not isinstance(content, dict) or not isinstance(content.get("results"), list):
+        markers = " or ".join(f"'{form.marker}'" for form in _submissions())
         raise InputError(
-            "is not a prediction file: it must be a JSON object with a list of 'results',"
-            " or lines with 'pred_relevant_windows'"
+            f"is not a prediction file: it must be a JSON object with a list of 'results', or lines with {markers}"
         )
-    if (challenge := content.get("challenge", CHALLENGE)) not in (CHALLENGE, GOAL_STEP_CHALLENGE):
-        raise InputError(f"is for the challenge {reprlib.repr(challenge)}, not '{CHALLENGE}'")
+    if (challenge := content.get("challenge", OWN_LABELS.challenge)) not in _challenges():
+        raise InputError(f"is for the challenge {reprlib.repr(challenge)}, not '{OWN_LABELS.challenge}'")
     if (version := content.get("format_version", 1)) != FORMAT_VERSION:
         raise InputError(f"has format version {reprlib.repr(version)}; upgrade handtraj_plugin to read it")
-    return ((f"results[{index}]", result) for index, result in enumerate(content["results"]))
+    marks = {name: content[name] for name in ("in_order", "dropped") if name in content}
+    for index, result in enumerate(content["results"]):
+        yield f"results[{index}]", result | marks if isinstance(result, dict) else result
 
 
-def _moment_detr_results(text: str) -> Iterator[tuple[str, Any]]:
+def _lines(text: str) -> Iterator[tuple[str, Any]]:
     if text.lstrip().startswith("["):
         yield from ((f"entry {index}", entry) for index, entry in enumerate(parse_json(text)))
         return
@@ -63,32 +72,47 @@ def _moment_detr_results(text: str) -> Iterator[tuple[str, Any]]:
         yield f"line {number}", entry
 
 
-def _from_moment_detr(entry: Any) -> dict[str, Any]:
-    return moment_detr.ids(entry) | {"predicted_times": member(entry, "pred_relevant_windows", list)}
-
-
-def challenge_for(queries: Sequence[Query]) -> str:
-    """The name under which Ego4D's server takes answers to these queries."""
-    return GOAL_STEP_CHALLENGE if queries and queries[0].benchmark == "goal-step" else CHALLENGE
-
-
 def challenge_of(path: str | Path) -> str:
     """The name in a file that ``read_predictions`` has read."""
-    return GOAL_STEP_CHALLENGE if f'"{GOAL_STEP_CHALLENGE}"' in read_text(Path(path)) else CHALLENGE
+    text, (usual, *others) = read_text(Path(path)), _challenges()
+    return next((name for name in others if f'"{name}"' in text), usual)
 
 
-def write_predictions(path: str | Path, predictions: Iterable[Prediction], *, challenge: str = CHALLENGE) -> None:
-    """Write a challenge file, atomically, with one result a line."""
-    lines = []
+def prediction_suffixes() -> list[str]:
+    return [".json", *(form.suffix for form in _submissions())]
+
+
+def _submission_for(path: str | Path | None) -> Submission | None:
+    return next((form for form in _submissions() if path and Path(path).suffix.lower() == form.suffix), None)
+
+
+def spans_wanted(queries: Sequence[Query], out: str | Path | None = None) -> int:
+    """How many spans a model should give, for the queries' benchmark and for the form of the file ``out``."""
+    forms = [_submission_for(out), *(benchmark_of(query).submission for query in queries[:1])]
+    return max((form.spans for form in forms if form), default=5)
+
+
+def write_predictions(
+    path: str | Path, predictions: Sequence[Prediction], queries: Sequence[Query] = (), *, challenge: str | None = None
+) -> None:
+    """Write one result a line, atomically: in Ego4D's format, unless the suffix is that of a benchmark's own.
+
+    The ``queries`` add what their benchmark's evaluator needs, such as the name of its ``challenge``.
+    """
+    form, asked, lines = _submission_for(path), {query.uid: query for query in queries}, []
+    marks = conditions(predictions)
     for prediction in predictions:
-        result = _encode(prediction)
-        try:
-            _decode(result)
-        except InputError as error:
-            raise InputError(f"{path}: not written: the prediction for '{prediction.uid}': {error}") from None
-        lines.append(json.dumps(result, separators=(",", ":")))
-    head = f'"version": "1.0", "challenge": "{challenge}", "format_version": {FORMAT_VERSION}'
-    write_text(path, "{" + head + ', "results": [\n' + ",\n".join(lines) + "\n]}\n")
+        if (query := asked.get(prediction.uid)) and (saliency := benchmark_of(query).saliency):
+            prediction = replace(prediction, saliency=saliency(prediction, query))
+        with reading(f"{path}: not written: the prediction for '{prediction.uid}'"):
+            _decode(result := _encode(prediction))
+        line = form.to_line(result | marks, prediction, query) if form else result  # lines have no head for the marks
+        lines.append(json.dumps(line, separators=(",", ":")))
+    if form:
+        return write_text(path, "".join(f"{line}\n" for line in lines))
+    challenge = challenge or (benchmark_of(queries[0]) if queries else OWN_LABELS).challenge
+    head = json.dumps({"version": "1.0", "challenge": challenge, "format_version": FORMAT_VERSION, **marks})
+    write_text(path, head[:-1] + ', "results": [\n' + ",\n".join(lines) + "\n]}\n")
 
 
 def pool_timeline(timeline: np.ndarray, size: int = MAX_TIMELINE_VALUES) -> np.ndarray:
@@ -111,7 +135,11 @@ def _encode(prediction: Prediction) -> dict[str, Any]:
     }
     if prediction.scores is not None or not len(prediction.spans_sec):
         result["scores"] = _rounded(prediction.scores, 6) if len(prediction.spans_sec) else []
-    result |= {key: value for key in ("source", "confidence") if (value := getattr(prediction, key)) is not None}
+    result["source"] = prediction.source
+    result["confidence"] = None if prediction.confidence is None else float(prediction.confidence)
+    result["found"] = None if prediction.found is None else bool(prediction.found)
+    if prediction.saliency is not None:
+        result["saliency"] = np.asarray(prediction.saliency, float).tolist()
     if prediction.gates:
         result["gates"] = {stream: _rounded(values, 4) for stream, values in prediction.gates.items()}
     if prediction.timeline is not None:
@@ -141,6 +169,9 @@ def _decode(result: Any) -> Prediction:
     elif rows and len(rows[0]) == 3:
         scores = [finite(row[2], "a span's score") for row in rows]
     gates = member(result, "gates", dict) if result.get("gates") else {}
+    dropped = member(result, "dropped", list) if result.get("dropped") else []
+    if not all(isinstance(stream, str) and stream.isidentifier() for stream in dropped):
+        raise InputError(f"'dropped' must be a list of streams such as [\"hands\"], not {reprlib.repr(dropped)}")
     return Prediction(
         clip_uid=unicodedata.normalize("NFC", member(result, "clip_uid", str)),
         annotation_uid=member(result, "annotation_uid", str),
@@ -151,4 +182,8 @@ def _decode(result: Any) -> Prediction:
         gates={stream: _numbers(gates, stream) for stream in gates},
         source=result["source"] if result.get("source") in (TRAINED, UNTRAINED) else None,
         confidence=None if result.get("confidence") is None else finite(result["confidence"], "the confidence"),
+        found=None if result.get("found") is None else member(result, "found", bool),
+        saliency=np.array(_numbers(result, "saliency")) if result.get("saliency") else None,
+        in_order=member(result, "in_order", bool) if "in_order" in result else False,
+        dropped=tuple(sorted(set(dropped))),
     )

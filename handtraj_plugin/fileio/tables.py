@@ -27,7 +27,7 @@ _SPELLED = re.compile(  # 1h2m3.5s, 1 min 5 sec, 1m05, 1'05", 500 ms
     re.IGNORECASE,
 )
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"]|[\[{]\s*$)')
-_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
+_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
 
 
 def read_text(path: Path) -> str:
@@ -59,7 +59,7 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def member(entry: Any, key: str, kind: type) -> Any:
-    """``entry[key]`` of a JSON object, which must be a ``kind``: str, list or dict."""
+    """``entry[key]`` of a JSON object, which must be a ``kind``: str, list, dict or bool."""
     if not isinstance(entry, dict):
         raise InputError(f"expected an object with '{key}', not {reprlib.repr(entry)}")
     if key not in entry:

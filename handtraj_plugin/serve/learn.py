@@ -78,7 +78,7 @@ def learn(
 
     options: dict[str, Any] = {"device": device, "cfg_options": cfg_options}
     folds, work_dir = min(videos, _MAX_FOLDS), Path(SCRATCH, "study")
-    table = study([config], data_root, seeds=1, folds=folds, work_dir=work_dir, workers=1, any_answer=True, **options)
+    table = study([config], data_root, seeds=1, folds=folds, work_dir=work_dir, workers=1, **options)
     scores = {row["name"]: row[_METRIC] for row in table["rows"]}
     untrained = scores.pop("untrained")
     (trained,) = scores.values()

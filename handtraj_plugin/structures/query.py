@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,9 @@ class Query(QueryId):
     video_start_sec: float = 0.0  # where the clip begins in its video
     more_spans_sec: tuple[tuple[float, float], ...] = ()  # further answers that the same entry lists
     absent: bool = False  # labelled as never happening in this clip, so ``span_sec`` is None
-    benchmark: str | None = None  # whose rules score it; None for Ego4D NLQ and one's own labels
+    benchmark: str | None = None  # whose rules score it; None for one's own labels
+    published_id: int | str | None = None  # in a benchmark whose ids are not Ego4D's
+    ratings: tuple[tuple[int, tuple[float, ...]], ...] = ()  # for highlights: a stretch's number, and its ratings
 
     @property
     def is_labelled(self) -> bool:
@@ -86,3 +89,14 @@ class Prediction(QueryId):
     gates: dict[str, list[float]] = field(default_factory=dict)  # by stream, the mean gate of each fusion block
     source: str | None = None  # TRAINED or UNTRAINED; None in a file that does not say
     confidence: float | None = None  # roughly the chance that the first span is right; None where it is not known
+    found: bool | None = None  # whether the model holds that it happens at all; None where it cannot tell
+    saliency: np.ndarray | None = None  # for highlights: a score for each stretch of the clip
+    in_order: bool = False  # the model was given the order in which the clip's questions happen
+    dropped: tuple[str, ...] = ()  # the streams that were hidden from the model
+
+
+def conditions(predictions: Sequence[Prediction]) -> dict[str, Any]:
+    """What sets these answers apart from ordinary ones: ``in_order`` and ``dropped``, each only if it applies."""
+    dropped = sorted({stream for prediction in predictions for stream in prediction.dropped})
+    marks = {"in_order": any(prediction.in_order for prediction in predictions), "dropped": dropped}
+    return {name: value for name, value in marks.items() if value}

@@ -7,7 +7,8 @@ import pytest
 
 from handtraj_plugin import apis
 from handtraj_plugin.engine.config import LOADERS, load_config
-from handtraj_plugin.fileio.annotations import find_annotations, read_annotations
+from handtraj_plugin.fileio.annotations import read_annotations
+from handtraj_plugin.fileio.data_root import DataRoot
 
 FILES = {
     "goal_step": ["goalstep_train.json", "goalstep_valid.json", "goalstep_test.json"],
@@ -35,7 +36,7 @@ def test_each_base_loads_and_its_published_names_are_found(tmp_path, benchmark):
     files = {split: name for split, name in zip(("train", "val", "test"), FILES[benchmark], strict=True) if name}
     for name in files.values():
         (tmp_path / "annotations" / name).touch()
-    assert {split: find_annotations(tmp_path, split).name for split in files} == files
+    assert {split: DataRoot(tmp_path).annotations(split).name for split in files} == files
 
 
 def test_training_skips_flawed_answers_and_scoring_counts_them(tmp_path, tiny):

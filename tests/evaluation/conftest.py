@@ -9,7 +9,7 @@ def query():
     """Makes query number ``index``, whose answer is 10 to 20 s."""
 
     def make(index, clip="c", **fields):
-        fields = {"text": "?", "span_sec": (10, 20), **fields}
+        fields = {"text": f"question {index}", "span_sec": (10, 20), **fields}
         return Query(clip_uid=clip, annotation_uid="a", query_idx=index, **fields)
 
     return make

@@ -38,8 +38,9 @@ def test_several_seeds_are_averaged_and_widen_the_interval(queries, run):
 
 def test_names_stay_text_in_markdown_and_latex(queries, run):
     result = compare([run(range(10))[:-1]], [run(())], queries)
-    markdown, latex = (format_comparison(result, style, names=("50%_a", r"\b")) for style in ("markdown", "latex"))
+    tables = (format_comparison(result, style, names=("50%_a", r"\b")) for style in ("markdown", "latex"))
+    markdown, latex = (" ".join(table.split()) for table in tables)
     assert r"| A\|B \& \<i\>\_ | 4 | 100.00 | 0.00 | -100.00 | n/a | 0 | 4 |" in markdown
-    assert r"A\textbar{}B \& \textless{}i\textgreater{}\_ & 4 & 100.00 & 0.00 & $-$100.00 & n/a & 0 & 4 \\" in latex
+    assert r"A\textbar{}B \& \ensuremath{<}i\ensuremath{>}\_ & 4 & 100.00 & 0.00 & $-$100.00 & n/a & 0 & 4 \\" in latex
     assert r"Overall & N & 50\%\_a & \textbackslash{}b & Difference & 95\% interval" in latex
     assert r"50\%\_a: 1 queries have no prediction" in latex

@@ -40,3 +40,18 @@ def test_independent_errors_cancel(query, answer):
     runs, queries = [[guess(index) for index in range(100)] for _ in range(3)], [query(index) for index in range(100)]
     *alone, together = (evaluate(run, queries)["overall"]["R1@0.5"] for run in (*runs, ensemble(runs)))
     assert together > max(alone) + 30
+
+
+def test_cosines_never_vote_against_probabilities(answer):
+    trained = answer(0, (50, 60), (10, 20), scores=np.array([0.9, 0.3]), source="trained", confidence=0.8, found=True)
+    untrained = answer(0, (10, 20), scores=np.array([0.1]), source="untrained", confidence=0.2, found=False)
+    (fused,) = ensemble([[trained], [untrained]])
+    assert fused.spans_sec[0].tolist() == [10, 20]
+    assert (fused.source, fused.confidence, fused.found) == (None, 0.5, None)
+    (alike,) = ensemble([[trained], [trained]])
+    assert (alike.source, alike.scores[0], alike.found) == ("trained", 0.9, True)
+
+
+def test_one_member_that_knew_the_order_marks_the_whole(answer):
+    (fused,) = ensemble([[answer(0, (1, 2), dropped=("hands",))], [answer(0, (1, 2), in_order=True)]])
+    assert (fused.in_order, fused.dropped) == (True, ())

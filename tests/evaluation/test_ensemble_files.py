@@ -12,7 +12,7 @@ def fused(handtraj, folder, predictions, *flags):
 
 
 def test_by_rank_ignores_a_files_scale(handtraj, answer, tmp_path):
-    both = answer(0, (1, 2), (10, 20), scores=np.array([900, 1])), answer(0, (10, 20), scores=np.array([0.5]))
+    both = answer(0, (1, 2), (10, 20), scores=np.array([0.9, 0.001])), answer(0, (10, 20), scores=np.array([0.5]))
     assert [fused(handtraj, tmp_path, both, *flags) for flags in ([], ["--by-rank"])] == [[1, 10], [10, 1]]
 
 

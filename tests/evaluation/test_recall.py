@@ -16,7 +16,12 @@ def test_figures_worked_by_hand(query, answer, caplog):
     ]
     queries = [query(index) for index in range(10)]
     overall = {"n": 10, "R1@0.3": 20, "R1@0.5": 10, "R5@0.3": 30, "R5@0.5": 10, "mIoU": 15}
-    assert evaluate(predictions, queries) == {"overall": overall, "groups": {}, "templates": {}, "missing": 5}
+    assert evaluate(predictions, queries, any_answer=False) == {
+        "overall": overall,
+        "groups": {},
+        "templates": {},
+        "missing": 5,
+    }
     assert "5 of 10 queries have no prediction and count as misses" in caplog.text
     submitted = evaluate(predictions, queries, submitted_only=True)
     assert submitted["overall"] == {name: 2 * value for name, value in overall.items()} | {"n": 5}

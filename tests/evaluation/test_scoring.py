@@ -1,5 +1,7 @@
 """Several answers or none, any metric, and each benchmark's rules."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from handtraj_plugin.evaluation.compare import compare
 from handtraj_plugin.evaluation.compare_format import format_comparison
 from handtraj_plugin.evaluation.metric import NLQMetric
 from handtraj_plugin.evaluation.recall import evaluate, format_scores
-from handtraj_plugin.evaluation.scoring import CONVENTIONS, METRIC_NAMES
+from handtraj_plugin.fileio.benchmark_registry import NLQ_METRICS, benchmarks
 
 WRONG = (50, 60)
 
@@ -25,16 +27,49 @@ def repeated(query, answer):
     return [answer(0, (30, 40)), answer(1, (10, 20)), answer(2, (30, 40), clip="d"), answer(3, (30, 40))], queries
 
 
-def test_any_answer_counts_only_when_asked(repeated):
+def test_own_labels_count_each_question_once_against_all_its_answers(repeated):
     predictions, queries = repeated
-    assert evaluate(predictions, queries)["overall"]["R1@0.5"] == 0
-    result = evaluate(predictions, queries, any_answer=True)
-    assert (result["overall"]["n"], result["overall"]["R1@0.5"], result["overall"]["mIoU"]) == (4, 50, 50)
-    assert "Any answer counts" in format_scores(result)
-    assert compare([[]], [predictions], queries, any_answer=True)["overall"]["R1@0.3"]["won"] == 2
-    metric = NLQMetric(any_answer=True, more_metrics=["R2@0.9"])
-    logged = metric.compute_metrics(list(zip(queries, predictions, strict=True)))
-    assert (logged["R1@0.3"], logged["R2@0.9"]) == (50, 50)
+    result = evaluate(predictions, queries)
+    assert (result["overall"]["n"], result["overall"]["R1@0.5"]) == (3, pytest.approx(100 / 3))
+    assert "counts once" in format_scores(result)
+    assert evaluate(predictions, queries, any_answer=True) == evaluate(predictions[1:], queries) == result
+    assert compare([[]], [predictions], queries)["overall"]["R1@0.3"]["won"] == 1
+    logged = NLQMetric(more_metrics=["R2@0.9"]).compute_metrics(list(zip(queries, predictions, strict=True)))
+    assert logged["R1@0.3"] == logged["R2@0.9"] == pytest.approx(100 / 3)
+    by_rows = evaluate(predictions, queries, any_answer=False)["overall"]
+    assert (by_rows["n"], by_rows["R1@0.5"]) == (4, 0)
+
+
+def test_rows_of_one_question_with_different_predictions_give_their_mean(repeated, answer):
+    queries = repeated[1][:2]
+    for order in (queries, queries[::-1]):
+        assert evaluate([answer(0, (10, 20)), answer(1, WRONG)], order)["overall"]["R1@0.5"] == 50
+
+
+def test_a_benchmark_counts_its_rows(repeated):
+    predictions, queries = repeated[0], [replace(query, benchmark="ego4d-nlq") for query in repeated[1]]
+    results = [evaluate(predictions, queries, any_answer=choice)["overall"] for choice in (None, True)]
+    assert [(result["n"], result["R1@0.5"]) for result in results] == [(4, 0), (4, 50)]
+
+
+def test_absence_goes_by_confidence_and_never_by_scores_of_two_scales(query, answer):
+    queries = [query(0), query(1, span_sec=None, absent=True)]
+    mixed = [answer(0, WRONG, scores=[0.1], source="untrained"), answer(1, WRONG, scores=[0.6], source="trained")]
+    result = evaluate(mixed, queries)
+    assert result["absent"]["AUROC"] is None and "1 trained, 1 untrained" in format_scores(result)
+    sure = [replace(one, confidence=confidence) for one, confidence in zip(mixed, (0.5, 0.2), strict=True)]
+    assert evaluate(sure, queries)["absent"] == {"n": 1, "AUROC": 100, "by": "confidence"}
+
+
+def test_figures_with_the_order_given_or_a_stream_hidden_stay_apart(query, answer):
+    plain, helped = [answer(0, WRONG)], [answer(0, (10, 20), in_order=True, dropped=("hands",))]
+    result = evaluate(helped, [query(0)])
+    assert result["in_order"] and "Queries (order given, no hands)" in format_scores(result)
+    assert {"in_order", "dropped"}.isdisjoint(evaluate(plain, [query(0)]))
+    text = format_comparison(compare([plain], [helped], [query(0)]))
+    assert "Candidate (order given, no hands)" in text and "no fair comparison" in text
+    with pytest.raises(InputError, match="cannot be averaged"):
+        compare([plain], [plain, helped], [query(0)])
 
 
 def test_absent_queries_are_counted_and_told_apart_by_score(query, answer):
@@ -47,7 +82,7 @@ def test_absent_queries_are_counted_and_told_apart_by_score(query, answer):
     ]
     result = evaluate(predictions, queries)
     assert (result["overall"]["n"], result["overall"]["R1@0.3"], result["missing"]) == (2, 50, 0)
-    assert result["absent"] == {"n": 3, "AUROC": 87.5}
+    assert result["absent"] == {"n": 3, "AUROC": 87.5, "by": "score"}
     assert "87.5%" in format_scores(result)
     assert evaluate([answer(0, WRONG), answer(2, WRONG)], queries)["absent"]["AUROC"] is None
     assert evaluate(predictions[2:], queries[2:])["overall"]["n"] == 0
@@ -87,8 +122,10 @@ def test_an_iou_at_the_threshold(query, answer, benchmark, expected):
 
 
 def test_conventions(query, answer):
-    assert all(set(METRIC_NAMES) <= set(scoring.metrics) for scoring in CONVENTIONS.values())
-    narrations = [query(0, benchmark="epic-kitchens"), query(1, benchmark="epic-kitchens", span_sec=WRONG)]
+    assert all(set(NLQ_METRICS) <= set(benchmark.metrics) for benchmark in benchmarks().values())
+    narrations = [
+        query(i, text="cut", benchmark="epic-kitchens", span_sec=span) for i, span in enumerate([(1, 2), WRONG])
+    ]
     predictions = [answer(0, WRONG), answer(1, WRONG)]
     assert evaluate(predictions, narrations)["overall"]["R1@0.5"] == 100
     assert evaluate(predictions, narrations, any_answer=False)["overall"]["R1@0.5"] == 50

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handtraj_plugin.errors import InputError
-from handtraj_plugin.fileio.annotations import find_annotations, has_split, read_annotations
+from handtraj_plugin.fileio.annotations import read_annotations
+from handtraj_plugin.fileio.data_root import DataRoot
 from handtraj_plugin.limits import MAX_QUERY_CHARS, MAX_TEXT_BYTES
 
 HEADER = "video,query,start,end\n"
@@ -120,7 +121,7 @@ def test_csv_ids_follow_the_question_and_not_the_row(read):
         (jsonl(video_id="../c"), ".jsonl", "cannot be a file name"),
         (jsonl(duration=1e9), ".jsonl", "outside the limits"),
         (jsonl(timestamps=[[1, 2], [3, 4]]), ".jsonl", "timestamps must be"),
-        ('{"results": []}', ".json", "not an Ego4D NLQ annotation file"),
+        ('{"results": []}', ".json", "not an annotation file in any of these forms"),
         pytest.param("[" * 100_000, ".json", "nesting", id="nested"),
     ],
 )
@@ -173,12 +174,12 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 def test_finding_a_split(tmp_path):
     (tmp_path / "annotations").mkdir()
-    assert not has_split(tmp_path, "test")
+    assert not DataRoot(tmp_path).has_split("test")
     with pytest.raises(InputError, match=r"nlq_test_unannotated\.json, ego4d_nlq_test_v2\.jsonl, test\.csv"):
-        find_annotations(tmp_path, "test")
+        DataRoot(tmp_path).annotations("test")
     for name in ("test.csv", "ego4d_nlq_test_v2.jsonl", "nlq_test_unannotated.json"):
         (tmp_path / "annotations" / name).touch()
-        assert has_split(tmp_path, "test") and find_annotations(tmp_path, "test").name == name
+        assert DataRoot(tmp_path).has_split("test") and DataRoot(tmp_path).annotations("test").name == name
 
 
 def test_ego4d_and_groundnlq_files_agree(shared):

@@ -119,7 +119,7 @@ def test_epic_kitchens(read, tmp_path):
         ({"videos": [{"segments": []}]}, r"videos\[0\]: has no 'video_uid'"),
         (lines({"qid": 1, "vid": "v", "query": "Q", "pred_relevant_windows": []}), "is a prediction"),
         (lines({"qid": 1.5, "vid": "v", "query": "Q"}), "qid must be"),
-        (["v_a", "v_b"], "nor in the JSON form of Goal-Step"),
+        (["v_a", "v_b"], "in any of these forms: .*Goal-Step"),
     ],
 )
 def test_bad_files(read, content, message):

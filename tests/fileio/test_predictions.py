@@ -84,3 +84,16 @@ def test_an_ensemble_of_goal_step_files_is_one_too(tmp_path):
         write_predictions(tmp_path / f"{name}.json", [one], challenge="ego4d_goalstep_challenge")
     ensemble_files([tmp_path / "a.json", tmp_path / "b.json"], tmp_path / "both.json")
     assert json.loads((tmp_path / "both.json").read_text())["challenge"] == "ego4d_goalstep_challenge"
+
+
+@pytest.mark.parametrize("name", ["answers.json", "answers.jsonl"])
+def test_what_gave_an_answer_and_under_which_conditions_is_kept(tmp_path, name):
+    fields = dict(source="trained", confidence=0.25, found=False, in_order=True, dropped=("hands",))
+    plain = dict(source=None, confidence=None, found=None, in_order=False, dropped=())
+    for stated in (plain, fields):
+        one = Prediction(clip_uid="c", annotation_uid="7", query_idx=0, spans_sec=np.array([[1.0, 2]]), **stated)
+        write_predictions(tmp_path / name, [one])
+        (back,) = read_predictions(tmp_path / name)
+        assert {key: getattr(back, key) for key in stated} == stated
+    head = json.loads((tmp_path / name).read_text())
+    assert (head["in_order"], head["dropped"]) == (True, ["hands"])

@@ -12,6 +12,7 @@ from typing import Any
 from ...errors import InputError
 from ...limits import MAX_CLIP_SEC, MAX_QUERY_CHARS
 from ...structures import Query
+from ..benchmark_registry import benchmark_of
 from ..tables import finite, member
 
 _EARLY_SEC = 0.05  # shifting a time from video to clip can round it to just under zero
@@ -103,7 +104,7 @@ def _checked(query: Query) -> Query:
             raise InputError(
                 f"the answer ends at {end_sec:g}, past the limit of {MAX_CLIP_SEC:,} s. Are times in seconds?"
             )
-        if query.benchmark:  # its users cannot mend it, and their scores must count every published entry
+        if benchmark_of(query).keeps_flaws:
             continue
         if start_sec > end_sec:
             raise InputError(f"the answer is reversed: it starts at {start_sec:g} s and ends at {end_sec:g} s")

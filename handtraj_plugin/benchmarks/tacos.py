@@ -3,28 +3,25 @@
 from functools import partial
 from typing import Any
 
-from ...errors import InputError
-from ...structures import Query
-from ..tables import finite
-from .activitynet import captions
-from .clip_names import clip_name
-from .entries import Entries, optional_number, question, span
+from ..errors import InputError
+from ..fileio.annotations.clip_names import clip_name
+from ..fileio.annotations.entries import Entries, optional_number, question, span
+from ..fileio.annotations.forms import AnnotationFile, reader
+from ..fileio.benchmark_registry import SENTENCE_METRICS, Benchmark, register
+from ..fileio.tables import finite
+from ..structures import Query
+from .captions import captions, in_frames
+
+NAME = "tacos"
+register(Benchmark(name=NAME, metrics=SENTENCE_METRICS, inclusive=True))
 
 
-def matches(content: dict[str, Any]) -> bool:
-    videos = [video for video in content.values() if isinstance(video, dict) and "sentences" in video]
-    return any("num_frames" in video or "fps" in video for video in videos) and not any(map(_in_seconds, videos))
+@reader("TACoS")
+def read(file: AnnotationFile) -> Entries | None:
+    return _entries(file.document) if in_frames(file.document) else None
 
 
-def _in_seconds(video: dict[str, Any]) -> bool:
-    """Copies of other benchmarks state a frame rate too, beside a duration that their times keep to."""
-    try:
-        return bool(max(end for _, end in video["timestamps"]) < 2 * video["duration"])
-    except (KeyError, TypeError, ValueError):
-        return False
-
-
-def entries(content: dict[str, Any]) -> Entries:
+def _entries(content: dict[str, Any]) -> Entries:
     for name, index, caption in captions(content):
         yield f"video {name}, sentence {index}", partial(_query, clip_name(name), index, caption)
 
@@ -43,5 +40,5 @@ def _query(clip_uid: str, index: int, caption: dict[str, Any]) -> Query | None:
         text=text.strip(),
         span_sec=(frames[0] / fps, frames[1] / fps) if frames else None,
         duration_sec=optional_number(caption, "duration") if length is None else length / fps,
-        benchmark="tacos",
+        benchmark=NAME,
     )

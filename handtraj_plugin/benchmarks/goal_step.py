@@ -3,10 +3,29 @@
 from functools import partial
 from typing import Any
 
-from ...errors import InputError
-from ...structures import Query
-from ..tables import member
-from .entries import Entries, interval, question
+from ..errors import InputError
+from ..fileio.annotations.entries import Entries, interval, question
+from ..fileio.annotations.forms import AnnotationFile, reader
+from ..fileio.benchmark_registry import Benchmark, register
+from ..fileio.tables import member
+from ..structures import Query
+
+NAME = "goal-step"
+register(
+    Benchmark(
+        name=NAME,
+        files={
+            split: [f"goalstep_{split}.json", f"ego4d_goal_step_{split}_v2.jsonl", *more]
+            for split, more in (("train", []), ("val", ["goalstep_valid.json"]), ("test", []))
+        },
+        challenge="ego4d_goalstep_challenge",
+    )
+)
+
+
+@reader("Goal-Step")
+def read(file: AnnotationFile) -> Entries | None:
+    return _entries(file.document) if matches(file.document) else None
 
 
 def matches(content: dict[str, Any]) -> bool:
@@ -17,7 +36,7 @@ def matches(content: dict[str, Any]) -> bool:
     )
 
 
-def entries(content: dict[str, Any]) -> Entries:
+def _entries(content: dict[str, Any]) -> Entries:
     for number, video in enumerate(content["videos"]):
         try:
             video_uid = member(video, "video_uid", str)
@@ -50,5 +69,5 @@ def _query(video_uid: str, goal: tuple[float, float] | None, uid: str, index: in
         span_sec=interval(step, "start_time", "end_time"),
         duration_sec=goal[1] if goal else None,  # times count from the video's start, even if the goal starts later
         video_uid=video_uid,
-        benchmark="goal-step",
+        benchmark=NAME,
     )

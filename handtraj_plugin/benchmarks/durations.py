@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from ..arrays import reading
-from ..tables import Table, finite, looks_like_json, member, parse_json, read_text
+from ..fileio.arrays import reading
+from ..fileio.tables import Table, finite, looks_like_json, member, parse_json, read_text
 
 _COLUMNS = {"video": ("video_id", "id"), "duration": ("duration", "length")}
 

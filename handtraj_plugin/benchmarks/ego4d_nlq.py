@@ -3,17 +3,32 @@
 from functools import partial
 from typing import Any
 
-from ...errors import InputError
-from ...structures import Query
-from ..tables import member
-from .entries import Entries, interval, question, template
+from ..errors import InputError
+from ..fileio.annotations.entries import Entries, interval, question, template
+from ..fileio.annotations.forms import AnnotationFile, reader
+from ..fileio.benchmark_registry import EGO4D_NLQ, Benchmark, register
+from ..fileio.tables import member
+from ..structures import Query
+from . import goal_step
+
+register(
+    Benchmark(
+        name=EGO4D_NLQ,
+        files={  # the official JSON comes first, since only it has the templates
+            split: [f"nlq_{split}.json", *more, f"ego4d_nlq_{split}_v2.jsonl"]
+            for split, more in (("train", []), ("val", []), ("test", ["nlq_test_unannotated.json"]))
+        },
+        keeps_flaws=False,
+    )
+)
 
 
-def matches(content: dict[str, Any]) -> bool:
-    return "videos" in content
+@reader("Ego4D NLQ")
+def read(file: AnnotationFile) -> Entries | None:
+    return _entries(file.document) if "videos" in file.document and not goal_step.matches(file.document) else None
 
 
-def entries(content: dict[str, Any]) -> Entries:
+def _entries(content: dict[str, Any]) -> Entries:
     place = "is not an Ego4D NLQ annotation file"
     try:
         for number, video in enumerate(member(content, "videos", list)):
@@ -43,4 +58,5 @@ def _query(video: dict[str, Any], clip: dict[str, Any], uid: str, index: int, en
         template=template(question(entry, "template") or ""),
         video_uid=question(video, "video_uid"),
         video_start_sec=in_video[0] if in_video else 0.0,
+        benchmark=EGO4D_NLQ,
     )

@@ -6,21 +6,34 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from ...errors import InputError
-from ...structures import Query
-from ..tables import numbered_lines
+from ..errors import InputError
+from ..fileio.annotations.entries import Entries, tidy
+from ..fileio.annotations.forms import AnnotationFile, reader
+from ..fileio.annotations.labels import has_header
+from ..fileio.benchmark_registry import SENTENCE_METRICS, Benchmark, register
+from ..fileio.tables import numbered_lines
+from ..structures import Query
 from .durations import durations_beside
-from .entries import Entries, tidy
-from .labels import has_header
 
 _LINE = re.compile(r"\s*(\S+)\s+(-?\d{1,9}(?:\.\d*)?)\s+(-?\d{1,9}(?:\.\d*)?)\s*##(.*)")
+NAME = "charades-sta"
+register(
+    Benchmark(
+        name=NAME,
+        files={split: [f"charades_sta_{split}.txt"] for split in ("train", "val", "test")},
+        metrics=SENTENCE_METRICS,
+        inclusive=True,
+    )
+)
 
 
-def matches(first_lines: list[str]) -> bool:
-    return any(map(_LINE.fullmatch, first_lines)) and not has_header("\n".join(first_lines))
+@reader("Charades-STA")
+def read(file: AnnotationFile) -> Entries | None:
+    matches = any(map(_LINE.fullmatch, file.first_lines)) and not has_header("\n".join(file.first_lines))
+    return _entries(file.text, file.path) if matches else None
 
 
-def entries(text: str, path: Path) -> Entries:
+def _entries(text: str, path: Path) -> Entries:
     durations = durations_beside(path, r"charades\.json|charades_v1_(train|test)\.csv")
     counts: Counter[str] = Counter()
     for number, line in numbered_lines(text):
@@ -41,5 +54,5 @@ def _query(line: str, durations: dict[str, float], counts: Counter[str]) -> Quer
         text=tidy(text),
         span_sec=(float(start), float(end)),
         duration_sec=durations.get(video),
-        benchmark="charades-sta",
+        benchmark=NAME,
     )

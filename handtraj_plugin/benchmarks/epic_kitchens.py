@@ -3,12 +3,14 @@
 from functools import partial
 from pathlib import Path
 
-from ...errors import InputError
-from ...structures import Query
-from ...structures.query import split_uid
-from ..tables import Table, find_header
+from ..errors import InputError
+from ..fileio.annotations.entries import Entries, tidy
+from ..fileio.annotations.forms import AnnotationFile, reader
+from ..fileio.benchmark_registry import Benchmark, register
+from ..fileio.tables import Table, find_header
+from ..structures import Query
+from ..structures.query import split_uid
 from .durations import durations_beside
-from .entries import Entries, tidy
 
 _COLUMNS = {
     "id": ("narration_id", "uid"),  # EPIC-KITCHENS-55 has the second
@@ -18,14 +20,23 @@ _COLUMNS = {
     "narration": ("narration",),
 }
 _REQUIRED = ("id", "video", "start", "end")
+NAME = "epic-kitchens"
+register(
+    Benchmark(
+        name=NAME,
+        files={"train": ["EPIC_100_train.csv"], "val": ["EPIC_100_validation.csv"]},
+        any_answer=True,  # the same words narrate an action each time that it happens
+    )
+)
 
 
-def matches(first_lines: list[str]) -> bool:
-    header = find_header("\n".join(first_lines), _COLUMNS, _REQUIRED)
-    return header is not None and {"query", "question"}.isdisjoint(header.headings)
+@reader("EPIC-KITCHENS")
+def read(file: AnnotationFile) -> Entries | None:
+    header = find_header("\n".join(file.first_lines), _COLUMNS, _REQUIRED)
+    return _entries(file.text, file.path) if header and {"query", "question"}.isdisjoint(header.headings) else None
 
 
-def entries(text: str, path: Path) -> Entries:
+def _entries(text: str, path: Path) -> Entries:
     table = Table(text, _COLUMNS, required=_REQUIRED, numeric=("start", "end"))
     if "narration" not in table.columns:
         raise InputError(
@@ -48,5 +59,5 @@ def _query(table: Table, row: list[str], durations: dict[str, float]) -> Query |
         text=tidy(cells["narration"]),
         span_sec=(table.seconds(cells["start"], "start_timestamp"), table.seconds(cells["end"], "stop_timestamp")),
         duration_sec=durations.get(cells["video"]),
-        benchmark="epic-kitchens",
+        benchmark=NAME,
     )

@@ -3,20 +3,25 @@
 import reprlib
 from typing import Any
 
-from ...errors import InputError
-from ...structures import Query
-from ...structures.query import split_uid
-from ..tables import member
-from .entries import optional_number, span
+from ..errors import InputError
+from ..fileio.annotations.entries import Entries, optional_number, span
+from ..fileio.annotations.forms import AnnotationFile, reader
+from ..fileio.benchmark_registry import EGO4D_NLQ
+from ..fileio.tables import member
+from ..structures import Query
+from ..structures.query import split_uid
+from . import goal_step, tacos
 
-_BENCHMARKS = {"goal_step": "goal-step", "tacos": "tacos"}  # by query_type
+_BENCHMARKS = {"goal_step": goal_step.NAME, "tacos": tacos.NAME}  # by query_type
 
 
-def matches(entry: dict[str, Any]) -> bool:
-    return "query_id" in entry or ("video_id" in entry and "qid" not in entry)
+@reader("GroundNLQ")
+def read(file: AnnotationFile) -> Entries | None:
+    matches = any("query_id" in entry or ("video_id" in entry and "qid" not in entry) for entry in file.samples)
+    return file.records(_query) if matches else None
 
 
-def query(entry: Any) -> Query | None:
+def _query(entry: Any) -> Query | None:
     if not (ids := split_uid(member(entry, "query_id", str))):
         raise InputError(f"query_id must end in '_' and a number, as in 'kitchen_0', not {entry['query_id']!r}")
     if not (text := member(entry, "narration_query" if "narration_query" in entry else "query", str)).strip():
@@ -35,5 +40,5 @@ def query(entry: Any) -> Query | None:
         text=text,
         span_sec=span_sec,
         duration_sec=optional_number(entry, "duration"),
-        benchmark=_BENCHMARKS.get(str(entry.get("query_type"))),
+        benchmark=_BENCHMARKS.get(str(entry.get("query_type")), EGO4D_NLQ),
     )
