@@ -8,7 +8,18 @@ from torch.nn import functional as F
 
 from ...errors import InputError
 from ...registry import MODELS
-from ..layers import Attention, Linear, TransformerBlock, Window, excluding, head_slopes, masked
+from ..layers import (
+    Attention,
+    JointWindow,
+    Linear,
+    TransformerBlock,
+    Window,
+    excluding,
+    head_slopes,
+    masked,
+    masked_mean,
+    pad_steps,
+)
 
 _HAND_SHAPE = (42, 4)
 _HAND_CENTRE, _HAND_SCALE = (0.5, 0.5, 0.0, 1.0), 4.0  # x, y, z, v
@@ -27,6 +38,11 @@ class TrajectoryEncoder(nn.Module):
     Raw hands, ``(42, 4)``, are centred in the picture and scaled. Eq. 1 is affine, so it can express the same tokens;
     but without this they are nearly one constant, and training stalls for many epochs. Other shapes are used as given.
     With ``enlarge`` each hand is also scaled about its own centre to one size, or its place would drown its shape.
+
+    The last five options are for ablations, and by default as in the paper. ``attention='joint'`` runs Eq. 3's block
+    over all landmarks of all steps in the window, and pools afterwards; ``'spatial'`` leaves that block out.
+    ``pooling='mean'`` replaces Eq. 2. ``shared_projection`` gives all landmarks one ``W_r``, and without
+    ``landmark_positions`` there is no ``p``. Without ``mask_undetected``, a missing landmark is a valid one of zeros.
     """
 
     slopes: Tensor | None
@@ -48,19 +64,35 @@ class TrajectoryEncoder(nn.Module):
         presence_only: bool = False,
         leads: Sequence[float] | None = None,
         enlarge: bool = False,
+        attention: str = "factorised",
+        pooling: str = "attention",
+        shared_projection: bool = False,
+        landmark_positions: bool = True,
+        mask_undetected: bool = True,
     ) -> None:
         super().__init__()
+        if attention not in ("factorised", "joint", "spatial"):
+            raise ValueError(f"attention must be 'factorised', 'joint' or 'spatial', not {attention!r}")
+        if pooling not in ("attention", "mean"):
+            raise ValueError(f"pooling must be 'attention' or 'mean', not {pooling!r}")
+        if window is None and not mask_undetected:
+            raise ValueError("mask_undetected=False needs a window, or a batch's padding would change the answers")
+        self.step_shape, self.attention, self.pooling = (num_landmarks, in_dim), attention, pooling
+        self.mask_undetected = mask_undetected
         self.window, self.presence_only = window, presence_only
         self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, presence_only=presence_only)
         self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
         self.register_buffer("leads", head_slopes(leads, num_heads, "leads"))
         self.register_buffer("enlarged_radius", torch.tensor(_ENLARGED_RADIUS) if enlarge else None)
         self.register_buffer("centre", torch.tensor(_HAND_CENTRE), persistent=False)
-        self.projections = nn.Parameter(torch.randn(num_landmarks, in_dim, width) * in_dim**-0.5)  # W_r
-        self.positions = nn.Parameter(torch.randn(num_landmarks, width) * 0.02)  # p
-        self.query = nn.Parameter(torch.randn(width) * 0.02)  # q
-        self.pool = Attention(width, num_heads)
-        self.temporal = TransformerBlock(width, num_heads, hidden)
+        count = 1 if shared_projection else num_landmarks
+        self.projections = nn.Parameter(torch.randn(count, in_dim, width) * in_dim**-0.5)  # W_r
+        self.positions = nn.Parameter(torch.randn(num_landmarks, width) * 0.02) if landmark_positions else None  # p
+        if pooling == "attention":
+            self.query = nn.Parameter(torch.randn(width) * 0.02)  # q
+            self.pool = Attention(width, num_heads)
+        if attention != "spatial":
+            self.temporal = TransformerBlock(width, num_heads, hidden)
         self.norm = nn.LayerNorm(width)
         self.proj = Linear(width, out_dim)
 
@@ -71,15 +103,41 @@ class TrajectoryEncoder(nn.Module):
                 setattr(self, name, None)
 
     def forward(self, landmarks: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        if landmarks.shape[2:] != self.projections.shape[:2]:
-            expected, given = tuple(self.projections.shape[:2]), tuple(landmarks.shape[2:])
+        if landmarks.shape[2:] != self.step_shape:
+            expected, given = self.step_shape, tuple(landmarks.shape[2:])
             raise InputError(f"TrajectoryEncoder's num_landmarks and in_dim are {expected}, but a step holds {given}")
-        if landmarks.shape[2:] == _HAND_SHAPE:
-            landmarks = (self._enlarged(landmarks, mask) - self.centre) * _HAND_SCALE
-        seen = mask.any(-1)
-        x = self._pool(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask)
-        x = self.temporal(x.to(self.query.dtype), Window(seen, self.window, self.slopes, self.leads))
+        if self.step_shape == _HAND_SHAPE:
+            landmarks = self._enlarged(landmarks, mask)
+        if self.mask_undetected or self.window is None:
+            return self._encode(landmarks, mask)
+        # A clip's last steps then have the same empty steps in reach, however far its batch is padded.
+        padded = pad_steps(masked(landmarks, mask), self.window // 2)
+        x, seen = self._encode(padded, torch.ones_like(padded[..., 0], dtype=torch.bool))
+        return x[:, : mask.shape[1]], seen[:, : mask.shape[1]]
+
+    def _encode(self, landmarks: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        if self.step_shape == _HAND_SHAPE:
+            landmarks = (landmarks - self.centre) * _HAND_SCALE
+        raw = F.pad(masked(torch.zeros_like(landmarks) if self.presence_only else landmarks, mask), (0, 1), value=1.0)
+        seen, basis, reach = mask.any(-1), self._basis(), (self.window, self.slopes, self.leads)
+        if self.attention != "joint" and self.pooling == "attention":
+            x = self._pool(raw, basis, mask)
+        else:
+            tokens = torch.einsum("ntlf,lfc->ntlc", raw, basis).to(basis.dtype)  # Eq. 1
+            if self.attention == "joint":
+                tokens = self.temporal(tokens, JointWindow(mask, *reach))
+            x = self._pool_tokens(tokens, mask)
+        x = x.to(basis.dtype)
+        if self.attention == "factorised":
+            x = self.temporal(x, Window(seen, *reach))
         return masked(self.proj(self.norm(x)), seen), seen  # Eq. 3
+
+    def _basis(self) -> Tensor:
+        """``(L, in_dim + 1, C)``: landmark ``l``'s token is its values and a 1, times ``basis[l]``."""
+        projections = self.projections.expand(*self.step_shape, -1)
+        if self.positions is None:
+            return F.pad(projections, (0, 0, 0, 1))
+        return torch.cat([projections, self.positions[:, None]], 1)
 
     def _enlarged(self, landmarks: Tensor, mask: Tensor) -> Tensor:
         if self.enlarged_radius is None:
@@ -91,11 +149,19 @@ class TrajectoryEncoder(nn.Module):
         radius = (shape.square().sum((3, 4), keepdim=True) / count).sqrt().clamp(min=_MIN_RADIUS)
         return torch.cat([(middle + shape * self.enlarged_radius / radius).flatten(2, 3), landmarks[..., 3:]], -1)
 
-    def _pool(self, landmarks: Tensor, mask: Tensor) -> Tensor:
+    def _pool_tokens(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        """Eq. 2, or the mean, of ``tokens (N, T, L, C)``."""
+        if self.pooling == "mean":
+            return masked_mean(tokens.flatten(0, 1), mask.flatten(0, 1)).reshape(tokens[:, :, 0].shape)
+        heads = (self.pool.num_heads, -1)
+        query = self.pool.query(self.query).view(heads)
+        scores = (self.pool.key(tokens).unflatten(-1, heads) * query).sum(-1) * query.shape[-1] ** -0.5
+        weights = excluding(scores, mask[..., None]).softmax(2)
+        return self.pool.proj((weights[..., None] * self.pool.value(tokens).unflatten(-1, heads)).sum(2).flatten(-2))
+
+    def _pool(self, raw: Tensor, basis: Tensor, mask: Tensor) -> Tensor:
         """Eq. 1 and 2, without making the tokens: they are linear in the landmarks, and the query is fixed."""
         heads = (self.pool.num_heads, -1)
-        raw = F.pad(masked(landmarks, mask), (0, 1), value=1.0)
-        basis = torch.cat([self.projections, self.positions[:, None]], 1)  # Eq. 1: token l is raw[l] @ basis[l]
         query = self.pool.query(self.query).view(heads)
         keys = (self.pool.key(basis).unflatten(-1, heads) * query).sum(-1) * query.shape[-1] ** -0.5
         scores = torch.einsum("ntlf,lfh->nthl", raw, keys)

@@ -5,6 +5,7 @@ Export traces the models, and a trace takes ``len(x)`` and each ``if`` on a size
 
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
+from .joint_window import JointWindow
 from .linear import Linear, TimeConv, blurred, convolve, full_precision, masked, masked_mean, pad_steps, project
 from .moments import Derived, Novelty, Standardiser
 from .sums import WeightedSums
@@ -16,6 +17,7 @@ __all__ = [
     "ConvStack",
     "Derived",
     "GroundBlock",
+    "JointWindow",
     "Linear",
     "Novelty",
     "Standardiser",

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from .joint_window import JointWindow
 from .linear import Linear, TimeConv
 from .window import Window, excluding
 
@@ -20,11 +21,11 @@ class Attention(nn.Module):
         self.value = Linear(width, width)
         self.proj = Linear(width, width)
 
-    def attend(self, x: Tensor, key: Tensor, value: Tensor, window: Window) -> Tensor:
+    def attend(self, x: Tensor, key: Tensor, value: Tensor, window: Window | JointWindow) -> Tensor:
         """Attention from ``x`` to keys and values that are already projected."""
         return self.proj(window.attend(self.query(x), key, value, self.num_heads))
 
-    def forward(self, x: Tensor, window: Window) -> Tensor:
+    def forward(self, x: Tensor, window: Window | JointWindow) -> Tensor:
         return self.attend(x, self.key(x), self.value(x), window)
 
 
@@ -37,7 +38,7 @@ class ConvAttention(Attention):
             nn.Sequential(TimeConv(width, width, stride=stride, groups=width), nn.LayerNorm(width)) for _ in range(3)
         )
 
-    def forward(self, x: Tensor, window: Window) -> Tensor:
+    def forward(self, x: Tensor, window: Window | JointWindow) -> Tensor:
         return self.attend(self.query_conv(x), self.key(self.key_conv(x)), self.value(self.value_conv(x)), window)
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .attention import Attention, ConvAttention, TextAttention
+from .joint_window import JointWindow
 from .linear import Linear, TimeConv
 from .window import Window
 
@@ -99,6 +100,6 @@ class TransformerBlock(nn.Module):
             self.attn.proj.zero_()
             nn.init.zeros_(self.mlp.get_parameter("2.weight"))
 
-    def forward(self, x: Tensor, window: Window) -> Tensor:
+    def forward(self, x: Tensor, window: Window | JointWindow) -> Tensor:
         x = x + self.attn(self.ln1(x), window)
         return x + self.mlp(self.ln2(x))

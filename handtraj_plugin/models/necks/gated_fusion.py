@@ -5,10 +5,11 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import Attention, Linear, TextAttention, TransformerBlock, Window, head_slopes, masked, masked_mean
+from ..layers import Attention, TextAttention, TransformerBlock, Window, head_slopes, masked, masked_mean
+from .gates import build_gate
+from .stepwise import Addition, Concatenation
 
 
 class ProjectedStream(NamedTuple):
@@ -19,67 +20,45 @@ class ProjectedStream(NamedTuple):
     values: list[Tensor]
 
 
-class ClipGate(nn.Sequential):
-    """The paper's gate: one number for a clip, from its branch's average over the valid steps."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(Linear(width, width // 4), nn.GELU(), Linear(width // 4, 1), nn.Sigmoid())
-
-    def forward(self, update: Tensor, mask: Tensor, *_: Tensor | None) -> Tensor:  # type: ignore[override]
-        return super().forward(masked_mean(update, mask))[:, None]
-
-
-class StepGate(nn.Module):
-    """A gate for each step and channel, which also reads the query and whether the stream is seen at that step.
-
-    The query also sets the gates directly, from large first weights, so that from the start each question opens other
-    channels of the stream.
-    """
-
-    def __init__(self, width: int, reads_text: bool = True) -> None:
-        super().__init__()
-        hidden = max(width // 4, 64)
-        self.from_update = Linear(width, hidden)
-        if reads_text:
-            self.from_query = Linear(width, hidden, bias=False)
-        self.from_seen = nn.Parameter(torch.zeros(hidden))
-        self.out = Linear(hidden, width)
-        if reads_text:
-            self.select = Linear(width, width)
-            nn.init.normal_(self.select.weight, std=3 * width**-0.5)
-
-    def forward(self, update: Tensor, mask: Tensor, query: Tensor | None, seen: Tensor) -> Tensor:
-        if query is None:
-            return self.out(F.gelu(self.from_update(update) + seen[..., None] * self.from_seen)).sigmoid()
-        hidden = self.from_update(update) + self.from_query(query)[:, None] + seen[..., None] * self.from_seen
-        return (self.out(F.gelu(hidden)) + self.select(query)[:, None]).sigmoid()
-
-
-_GATES = ("clip", "step")
+def _joiner(fusion: str, width: int, num_heads: int) -> nn.Module:
+    if fusion == "attention":
+        return Attention(width, num_heads)
+    if fusion in ("add", "concat"):
+        return Addition(width) if fusion == "add" else Concatenation(width)
+    raise ValueError(f"fusion must be 'attention', 'add' or 'concat', not {fusion!r}")
 
 
 class FusionBlock(nn.Module):
-    def __init__(self, width: int, num_heads: int, streams: Sequence[str], gate: str, reads_text: bool = True) -> None:
+    def __init__(
+        self,
+        width: int,
+        num_heads: int,
+        streams: Sequence[str],
+        *,
+        gate: str | None,
+        fusion: str,
+        reads_text: bool,
+        refine: bool,
+    ) -> None:
         super().__init__()
-        self.video_norm = nn.LayerNorm(width)
+        self.reads_text = reads_text
+        is_video_read = reads_text or fusion != "add"
+        self.video_norm = nn.LayerNorm(width) if is_video_read else nn.Identity()
         if reads_text:
-            self.text_norm = nn.LayerNorm(width)
-            self.text_attn, self.text_gate = TextAttention(width, num_heads), ClipGate(width)
-        self.attns = nn.ModuleDict({name: Attention(width, num_heads) for name in streams})
-        self.gates = nn.ModuleDict(
-            {name: ClipGate(width) if gate == "clip" else StepGate(width, reads_text) for name in streams}
-        )
-        if reads_text:
-            self.refine = TransformerBlock(width, num_heads, 4 * width, identity=True)
+            self.text_norm, self.text_attn = nn.LayerNorm(width), TextAttention(width, num_heads)
+            self.text_gate = build_gate("clip" if gate == "step" else gate, width)
+        self.attns = nn.ModuleDict({name: _joiner(fusion, width, num_heads) for name in streams})
+        self.gates = nn.ModuleDict({name: build_gate(gate, width, reads_text) for name in streams})
+        self.refine = TransformerBlock(width, num_heads, 4 * width, identity=True) if refine else None
         for module in self.modules():
-            if isinstance(module, Attention):
+            if isinstance(module, Attention | Addition):
                 module.proj.zero_()
 
     def forward(
         self, x: Tensor, window: Window, text: Tensor | None, text_mask: Tensor | None, streams: Mapping[str, tuple]
     ) -> tuple[Tensor, dict[str, Tensor]]:
         mask, normed, query, gates = window.mask, self.video_norm(x), None, {}
-        if text is not None and text_mask is not None:
+        if self.reads_text and text is not None and text_mask is not None:
             text = self.text_norm(text)
             update, query = self.text_attn(normed, text, text_mask), masked_mean(text, text_mask)  # Eq. 4
             gate = self.text_gate(update, mask)
@@ -92,7 +71,7 @@ class FusionBlock(nn.Module):
             gate = self.gates[name](update, mask, query, stream_window.mask)
             x = torch.addcmul(x, gate, update)  # Eq. 5
             gates[name] = masked_mean(gate.detach().mean(-1, keepdim=True).expand(*mask.shape, 1), mask).flatten()
-        return x if query is None else self.refine(x, window), gates  # Eq. 6
+        return x if self.refine is None else self.refine(x, window), gates  # Eq. 6
 
 
 @MODELS.register_module()
@@ -103,7 +82,11 @@ class GatedTrajectoryFusion(nn.Module):
     ``-slope * distance``, and self-attention covers ``self_window``; None makes either global, or unbiased.
     ``gate`` is ``'clip'``, the paper's, or ``'step'``. With ``unseen_key``, a step at which a stream has nothing is a
     learned key and value; without it such steps are left out, and the softmax hides when a hand is seen.
-    Without ``reads_text``, for late fusion, there is no text and no Eq. 6: the backbone's own blocks follow.
+    Without ``reads_text`` the text is left out. ``refine`` is Eq. 6, and by default goes with the text, since in late
+    fusion the backbone's own blocks follow.
+
+    For ablations, ``gate`` can also be ``'constant'`` or None, for the text as well; and ``fusion`` can be ``'add'`` or
+    ``'concat'``, which join each step with the stream's same step.
     """
 
     slopes: Tensor | None
@@ -118,17 +101,23 @@ class GatedTrajectoryFusion(nn.Module):
         window: int | None = 33,
         slopes: Sequence[float] | None = (4, 2, 1, 0.25),
         self_window: int | None = 9,
-        gate: str = "clip",
+        gate: str | None = "clip",
         unseen_key: bool = False,
         reads_text: bool = True,
+        refine: bool | None = None,
+        fusion: str = "attention",
     ) -> None:
         super().__init__()
-        if gate not in _GATES or "text" in streams or num_blocks < 1:
-            raise ValueError(f"gate must be one of {list(_GATES)}, num_blocks at least 1, and no stream 'text'")
+        if "text" in streams or num_blocks < 1:
+            raise ValueError("num_blocks must be at least 1, and no stream can be called 'text'")
         self.streams, self.window, self.self_window = tuple(streams), window, self_window
         self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, self_window=self_window)
         self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
-        self.blocks = nn.ModuleList(FusionBlock(width, num_heads, streams, gate, reads_text) for _ in range(num_blocks))
+        refine = reads_text if refine is None else refine
+        self.blocks = nn.ModuleList(
+            FusionBlock(width, num_heads, streams, gate=gate, fusion=fusion, reads_text=reads_text, refine=refine)
+            for _ in range(num_blocks)
+        )
         self.unseen = nn.Parameter(torch.zeros(len(streams), width)) if unseen_key else None
 
     def adapt(self, weights: Mapping[str, Tensor], prefix: str) -> None:
