@@ -14,4 +14,4 @@ param_scheduler = [
     dict(type="CosineAnnealingLR", begin=2, eta_min=0.0, convert_to_iter_based=True),  # ends with the last epoch
 ]
 # The weight average, which validation and checkpoints use. Its decay rises to 0.999 over the first 10,000 iterations.
-custom_hooks = [dict(type="EMAHook", ema_type="handtraj_plugin.FusedAnnealingEMA", momentum=0.001, gamma=10)]
+custom_hooks = [dict(type="EMAHook", ema_type="MomentumAnnealingEMA", momentum=0.001, gamma=10)]

@@ -15,7 +15,8 @@ from .devices import default_device
 def on_device(cfg: Config, device: torch.device | None = None) -> Iterator[None]:
     """Have Runners compute on ``device``, and keep it fed. torch's and mmengine's settings are put back afterwards.
 
-    ``env_cfg.allow_tf32`` lets an NVIDIA GPU multiply float32 with ten bits of mantissa.
+    ``env_cfg.allow_tf32`` lets an NVIDIA GPU multiply float32 with ten bits of mantissa, in products and in cuDNN's
+    convolutions. False forbids both, and without the key torch's own settings hold.
     """
     device = device or default_device()
     for name in LOADERS:
@@ -31,6 +32,7 @@ def on_device(cfg: Config, device: torch.device | None = None) -> Iterator[None]
         set_for_now(mmengine_device, "DEVICE", device.type)  # the Runner has no option for it
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(-1 if device.index is None else device.index))
-            if cfg.get("env_cfg", {}).get("allow_tf32"):
-                set_for_now(torch.backends.cuda.matmul, "allow_tf32", True)
+            if (allowed := cfg.get("env_cfg", {}).get("allow_tf32")) is not None:
+                for backend in torch.backends.cuda.matmul, torch.backends.cudnn:
+                    set_for_now(backend, "allow_tf32", bool(allowed))
         yield

@@ -1,6 +1,5 @@
 """The networks. They take and return tensors, and read no files."""
 
-from .average import FusedAnnealingEMA
 from .backbones.groundnlq import GroundNLQBackbone
 from .backbones.match import MatchBackbone
 from .backbones.objects import ObjectEncoder
@@ -12,7 +11,6 @@ from .necks.gated_fusion import GatedTrajectoryFusion
 from .preprocessor import NLQDataPreprocessor
 
 __all__ = [
-    "FusedAnnealingEMA",
     "GatedTrajectoryFusion",
     "GroundNLQBackbone",
     "MatchBackbone",

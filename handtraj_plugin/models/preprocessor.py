@@ -22,13 +22,15 @@ class NLQDataPreprocessor(BaseDataPreprocessor):
     """Moves a batch to the device, and with ``buckets`` pads it to one of a few lengths, which changes no answer.
 
     That is the default off the CPU, since cuDNN plans attention and convolutions anew for each shape.
+    ``non_blocking`` holds only for CUDA. Apple's GPU would read a batch before its copy has finished.
     """
 
     def __init__(self, *, buckets: bool | None = None, non_blocking: bool = True) -> None:
-        super().__init__(non_blocking)
-        self.buckets = buckets
+        super().__init__()
+        self.buckets, self.non_blocking = buckets, non_blocking
 
     def forward(self, data: dict, training: bool = False) -> dict:
+        self._non_blocking = self.non_blocking and self.device.type == "cuda"
         inputs: dict[str, Any] = dict(self.cast_data(data["inputs"]))
         if self.device.type != "cpu" if self.buckets is None else self.buckets:
             for name in [key.removesuffix("_mask") for key in inputs if key.endswith("_mask")]:

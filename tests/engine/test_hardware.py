@@ -1,6 +1,5 @@
 """Devices and precision, as far as a CPU can show them."""
 
-import copy
 import logging
 import subprocess
 from types import SimpleNamespace
@@ -10,7 +9,6 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.hooks import Hook
-from mmengine.model import MomentumAnnealingEMA
 
 from handtraj_plugin.apis import load_config, train
 from handtraj_plugin.engine import devices, training_hooks
@@ -19,7 +17,7 @@ from handtraj_plugin.engine.hardware import on_device
 from handtraj_plugin.engine.launch import prepare_launch
 from handtraj_plugin.engine.optim import AsyncOptimWrapper
 from handtraj_plugin.errors import InputError
-from handtraj_plugin.models import FusedAnnealingEMA
+from handtraj_plugin.models import NLQDataPreprocessor
 from handtraj_plugin.registry import HOOKS
 
 
@@ -84,6 +82,12 @@ def test_a_gpu_run_gets_tf32_and_pinned_memory_and_leaves_the_process_as_it_was(
     assert get_device() == before and not torch.backends.cuda.matmul.allow_tf32
 
 
+def test_tf32_can_be_forbidden_in_convolutions_too():
+    with on_device(Config(dict(env_cfg=dict(allow_tf32=False))), torch.device("cuda")):
+        assert not (torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32)
+    assert torch.backends.cudnn.allow_tf32
+
+
 def test_the_recipe_clips_on_a_device_without_foreach():
     """MPS has none, and neither has the meta device, on which no value can be read either."""
     layer = torch.nn.Linear(2, 2, device="meta")
@@ -105,16 +109,13 @@ def test_loss_scaling_keeps_small_gradients_and_skips_an_overflow():
     assert moved(True, 100) == (0, 2**15)
 
 
-def test_the_fused_average_is_mmengines():
-    model = torch.nn.BatchNorm1d(3)
-    ours, theirs = (kind(copy.deepcopy(model), 0.3, gamma=1) for kind in (FusedAnnealingEMA, MomentumAnnealingEMA))
-    for step in range(5):
-        model(torch.arange(6.0).view(2, 3))
-        model.weight.data += step
-        ours.update_parameters(model)
-        theirs.update_parameters(model)
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
-    assert 1 < ours.module.weight[0] < model.weight[0]
+@pytest.mark.parametrize("device, non_blocking", [("cuda", True), ("mps", False)])
+def test_only_cuda_gets_a_batch_before_its_copy_has_finished(device, non_blocking, monkeypatch):
+    asked, mover = [], NLQDataPreprocessor(buckets=False)
+    mover._device = torch.device(device)
+    monkeypatch.setattr(torch.Tensor, "to", lambda _, __, non_blocking: asked.append(non_blocking))
+    mover(dict(inputs=dict(video=torch.zeros(1))))
+    assert asked == [non_blocking]
 
 
 @HOOKS.register_module()

@@ -14,15 +14,6 @@ _PLACES = 4  # cosines that tell where in its clip a step lies
 _SMALL_START = 0.1  # few labels never train most of a layer's first weights away, and what stays is noise
 
 
-def _dropout(x: Tensor, share: float, training: bool) -> Tensor:
-    """``F.dropout`` to the nearest 256th. A CPU draws one number at a time, and this cuts each into eight."""
-    if not training or not (dropped := min(round(256 * share), 255)):
-        return x
-    draws = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device).random_(-(2**63), None)
-    kept = draws.view(torch.uint8)[: x.numel()].view(x.shape) >= dropped
-    return x * kept.to(x.dtype).mul_(256 / (256 - dropped))
-
-
 class ContextBlock(nn.Module):
     """A residual convolution over each step and those ``dilation`` before and after it, within each member."""
 
@@ -35,7 +26,7 @@ class ContextBlock(nn.Module):
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         taps = self.mix.weight.unflatten(1, (3, -1)).mT
         update = convolve(masked(self.norm(x), mask), taps, self.mix.bias, groups=self.members, dilation=self.dilation)
-        return x + _dropout(F.gelu(update), self.dropout, self.training)
+        return x + F.dropout(F.gelu(update), self.dropout, self.training)
 
 
 @MODELS.register_module()
@@ -95,9 +86,9 @@ class MatchBackbone(nn.Module):
             scale = 1 / spread.clamp(min=1e-3)
         weight = self.video_embed.weight
         if self.training:
-            kept = _dropout(weight.new_ones(self.members, 1, self.video_dim), self.channel_dropout, True)
+            kept = F.dropout(weight.new_ones(self.members, 1, self.video_dim), self.channel_dropout, True)
             weight = (weight.unflatten(0, (self.members, -1)) * kept).flatten(0, 1)
-        frames = _dropout(frames, self.video_dropout, self.training)
+        frames = F.dropout(frames, self.video_dropout, self.training)
         x = convolve(frames, weight[..., None], None) * scale[:, None, None]
         if self.place_embed is None:
             return x
@@ -123,7 +114,7 @@ class MatchBackbone(nn.Module):
         return torch.cat([(masked(text, among).sum(1) / among.sum(1, keepdim=True)) for among in (mask, is_last)], -1)
 
     def embed_text(self, pooled: Tensor) -> Tensor:
-        return self._unit(self.text_embed(_dropout(self.text_scale(pooled), self.dropout, self.training)))
+        return self._unit(self.text_embed(F.dropout(self.text_scale(pooled), self.dropout, self.training)))
 
     def rivals(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """The batch's questions and those before, embedded; and keys that are equal for equal ones, and 0 for none."""
