@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 from ..errors import InputError
-from ..fileio.annotations.clip_names import clip_name
 from ..fileio.annotations.entries import Entries, optional_number, question, span
 from ..fileio.annotations.forms import AnnotationFile, reader
 from ..fileio.benchmark_registry import SENTENCE_METRICS, Benchmark, register
+from ..fileio.clip_ids import clip_name
 from ..fileio.tables import finite
 from ..structures import Query
 from .captions import captions, in_frames

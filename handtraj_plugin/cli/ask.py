@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _split(first: str, words: Sequence[str]) -> tuple[list[str], list[str]]:
     """The paths and the questions, which the shell hands over in one list."""
-    from ..fileio.annotations import VIDEO_SUFFIXES
+    from ..fileio.clip_ids import VIDEO_SUFFIXES
 
     videos = [first]
     questions: list[str] = []

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import InputError
-from ..fileio.annotations import VIDEO_SUFFIXES
+from ..fileio.clip_ids import VIDEO_SUFFIXES
 
 logger = logging.getLogger(__name__)
 

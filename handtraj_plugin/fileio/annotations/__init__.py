@@ -1,7 +1,7 @@
 """Queries from one's own labels, a labelling tool's export, or the files of one of the ``benchmarks``."""
 
-from .clip_names import VIDEO_SUFFIXES, clip_uids
+from .clip_names import clip_uids
 from .label_files import Label, read_labels, write_labels
 from .reader import read_annotations
 
-__all__ = ["VIDEO_SUFFIXES", "Label", "clip_uids", "read_annotations", "read_labels", "write_labels"]
+__all__ = ["Label", "clip_uids", "read_annotations", "read_labels", "write_labels"]

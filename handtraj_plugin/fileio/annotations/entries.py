@@ -13,10 +13,10 @@ from ...errors import InputError
 from ...limits import MAX_CLIP_SEC, MAX_QUERY_CHARS
 from ...structures import Query
 from ..benchmark_registry import benchmark_of
+from ..clip_ids import NOT_IN_NAMES
 from ..tables import finite, member
 
 _EARLY_SEC = 0.05  # shifting a time from video to clip can round it to just under zero
-NOT_IN_NAMES = re.compile(r"[/\\\x00-\x1f\ud800-\udfff]")
 
 # An entry's place in its file, and a function that reads it or raises. None is an entry without a question.
 Entries = Iterator[tuple[str, Callable[[], Query | None]]]

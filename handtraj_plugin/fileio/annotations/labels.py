@@ -9,9 +9,9 @@ from pathlib import Path, PureWindowsPath
 
 from ...errors import InputError
 from ...structures import Query
+from ..clip_ids import clip_name
 from ..tables import Table, find_header
 from .answer_columns import AnswerColumns, time_headings
-from .clip_names import clip_name
 from .entries import Entries, template, tidy, worded_id
 
 logger = logging.getLogger("handtraj_plugin")
