@@ -1,19 +1,23 @@
 """Scoring, comparing and fusing prediction files. Nothing here imports torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..evaluation import subsets
 from ..evaluation.compare import compare
 from ..evaluation.ensemble import ensemble
 from ..evaluation.recall import align, evaluate
 from ..evaluation.scoring import choose_scoring, metric_names
 from ..evaluation.units import unit_problem
 from ..fileio.annotations import read_annotations
+from ..fileio.data_root import DataRoot
+from ..fileio.features import FeatureStore
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import challenge_of, read_predictions, spans_wanted, write_predictions
-from ..structures import Prediction, Query
+from ..structures import Prediction, Query, TimeGrid
 
 Paths = Sequence[str | Path]
 
@@ -35,16 +39,29 @@ def evaluate_file(
 def compare_files(
     baseline: Paths,
     candidate: Paths,
-    annotations: str | Path,
+    annotations: str | Path | None = None,
     *,
     seed: int = 0,
     metrics: Sequence[str] = (),
     any_answer: bool | None = None,
+    by: Sequence[str] = (),
+    data_root: str | Path | None = None,
+    data_prefix: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """What ``handtraj compare --json`` prints. Each model has one file for each of its training seeds.
 
-    ``metrics`` are computed beside the benchmark's own.
+    ``metrics`` are computed beside the benchmark's own. ``by`` names any of ``length``, ``position``, ``hands`` and
+    ``order``. Hands and the clips' lengths come from ``data_root``, by default the one that holds ``annotations``.
     """
+    if data_root is None:
+        if annotations is None:
+            raise InputError("a comparison needs the answers: give --annotations or --data-root")
+        folder = Path(annotations).absolute().parent
+        data_root = folder.parent if folder.name == "annotations" else folder
+    elif not Path(data_root).is_dir():
+        raise InputError(f"{data_root}: no such folder")
+    root = DataRoot(data_root, data_prefix)
+    annotations = annotations or find_split(root, read_predictions(baseline[0]))
     queries = _answered_queries(annotations)
     for paths in (baseline, candidate):
         if len({Path(path).resolve() for path in paths}) < len(paths):
@@ -52,7 +69,27 @@ def compare_files(
     runs = [check_fit(read_predictions(path), queries, path, annotations) for path in (*baseline, *candidate)]
     names = (*choose_scoring(queries).metrics, *metric_names(metrics))
     sides = runs[: len(baseline)], runs[len(baseline) :]
-    return compare(*sides, queries, seed=seed, metrics=names, any_answer=any_answer)
+    questions = subsets.answered(queries, any_answer=choose_scoring(queries, any_answer=any_answer).any_answer)
+    divisions = {name: _divided(name, questions, root) for name in by if questions}
+    return compare(*sides, queries, seed=seed, metrics=names, any_answer=any_answer, by=divisions)
+
+
+def _divided(name: str, questions: subsets.Answered, root: DataRoot) -> subsets.Division:
+    match name:
+        case "length":
+            return subsets.by_length(questions)
+        case "order":
+            return subsets.by_order(questions)
+        case "position":
+            queries = with_durations([query for query, _ in questions], root.video)
+            return subsets.by_position(questions, {q.clip_uid: q.duration_sec for q in queries if q.duration_sec})
+        case "hands":
+            if not root.folder("hands").is_dir():
+                raise InputError(f"{root.folder('hands')}: no such folder; --by hands needs a --data-root with hands")
+            step_sec = root.joined_video(16 / 30).step_sec
+            grid = TimeGrid(round(max(spans.max() for _, spans in questions) / step_sec) + 1, step_sec)
+            return subsets.by_hands(questions, lambda clip_uid: root.read_hands(clip_uid).steps_seen(grid), step_sec)
+    raise InputError(f"cannot compare by '{name}'; choose length, position, hands or order")
 
 
 def ensemble_files(paths: Paths, out: str | Path, *, by_rank: bool = False) -> list[Prediction]:
@@ -81,6 +118,29 @@ def check_fit(
     except InputError as error:
         raise InputError(f"{path} does not fit {annotations}: {error}") from None
     return predictions
+
+
+def find_split(root: DataRoot, predictions: Sequence[Prediction]) -> Path:
+    """The annotation file that knows most of the predictions."""
+    wanted, shared = {prediction.uid for prediction in predictions}, {}
+    for split in [split for split in ("val", "test", "train") if root.has_split(split)] or ["val"]:
+        path = root.annotations(split)
+        shared[path] = len(wanted.intersection(query.uid for query in read_annotations(path)))
+        if shared[path] == len(wanted):
+            return path
+    if not any(shared.values()):
+        names = ", ".join(path.name for path in shared)
+        raise InputError(f"{root.path}: none of the predictions is for a query in {names}; give --annotations")
+    return max(shared, key=shared.__getitem__)
+
+
+def with_durations(queries: list[Query], features: FeatureStore) -> list[Query]:
+    """A CSV gives no durations, so take the length of the features that the model saw."""
+    unknown = {query.clip_uid for query in queries if query.duration_sec is None}
+    if not unknown or (step_sec := features.meta.step_sec) is None:
+        return queries
+    durations = {clip_uid: features.shape(clip_uid)[0] * step_sec for clip_uid in unknown if clip_uid in features}
+    return [replace(query, duration_sec=query.duration_sec or durations.get(query.clip_uid)) for query in queries]
 
 
 def _answered_queries(annotations: str | Path) -> list[Query]:

@@ -1,7 +1,6 @@
 """``handtraj report``: finding what a page about a prediction file shows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,12 @@ from ..errors import InputError
 from ..extractors.recipes import clip_video
 from ..fileio.annotations import read_annotations
 from ..fileio.data_root import PARTS, DataRoot
-from ..fileio.features import FeatureStore
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import read_predictions
 from ..report.writing import DEFAULT_TITLE, write_report
-from ..structures import Prediction, Query
+from ..structures import Query
 from ..video.finding import clip_name, videos_below
-from .evaluation import check_fit
+from .evaluation import check_fit, find_split, with_durations
 
 
 def report_file(
@@ -42,14 +40,14 @@ def report_file(
     if annotations is None:
         if root is None:
             raise InputError("a report needs the questions: give --data-root or --annotations")
-        annotations = _find_split(root, answers)
+        annotations = find_split(root, answers)
     refuse_overwrite(out, [predictions, annotations, baseline])
     queries = read_annotations(annotations)
     check_fit(answers, queries, predictions, annotations)
     rivals = None if baseline is None else check_fit(read_predictions(baseline), queries, baseline, annotations)
     video_files = {}
     if root is not None:
-        queries = _with_durations(queries, root.video)
+        queries = with_durations(queries, root.video)
         if videos is None:
             clips = {query.clip_uid for query in queries}
             sources = {clip_uid: source for clip_uid in clips if (source := clip_video(root, clip_uid))}
@@ -67,29 +65,6 @@ def report_file(
         + (f", against the baseline {Path(baseline).name}." if baseline else "."),
         baseline=rivals,
     )
-
-
-def _find_split(root: DataRoot, predictions: Sequence[Prediction]) -> Path:
-    """The annotation file that knows most of the predictions."""
-    wanted, shared = {prediction.uid for prediction in predictions}, {}
-    for split in [split for split in ("val", "test", "train") if root.has_split(split)] or ["val"]:
-        path = root.annotations(split)
-        shared[path] = len(wanted.intersection(query.uid for query in read_annotations(path)))
-        if shared[path] == len(wanted):
-            return path
-    if not any(shared.values()):
-        names = ", ".join(path.name for path in shared)
-        raise InputError(f"{root.path}: none of the predictions is for a query in {names}; give --annotations")
-    return max(shared, key=shared.__getitem__)
-
-
-def _with_durations(queries: list[Query], features: FeatureStore) -> list[Query]:
-    """A CSV gives no durations, and a timeline needs one: take the length of the features that the model saw."""
-    unknown = {query.clip_uid for query in queries if query.duration_sec is None}
-    if not unknown or (step_sec := features.meta.step_sec) is None:
-        return queries
-    durations = {clip_uid: len(features.read(clip_uid)) * step_sec for clip_uid in unknown if clip_uid in features}
-    return [replace(query, duration_sec=query.duration_sec or durations.get(query.clip_uid)) for query in queries]
 
 
 def _videos_in(folder: Path, queries: Sequence[Query]) -> dict[str, Path]:

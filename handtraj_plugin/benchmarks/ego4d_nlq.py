@@ -1,5 +1,6 @@
-"""Ego4D NLQ's official JSON."""
+"""Ego4D NLQ's official JSON, into which Goal-Step's official tools also convert their files."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,7 @@ def read(file: AnnotationFile) -> Entries | None:
 
 
 def _entries(content: dict[str, Any]) -> Entries:
+    query = _goal_step_query if content.get("description") == "Goal step annotations" else _query
     place = "is not an Ego4D NLQ annotation file"
     try:
         for number, video in enumerate(member(content, "videos", list)):
@@ -38,9 +40,17 @@ def _entries(content: dict[str, Any]) -> Entries:
                 for annotation in member(clip, "annotations", list):
                     uid = member(annotation, "annotation_uid", str)
                     for index, entry in enumerate(member(annotation, "language_queries", list)):
-                        yield f"{place}, query {uid}_{index}", partial(_query, video, clip, uid, index, entry)
+                        yield f"{place}, query {uid}_{index}", partial(query, video, clip, uid, index, entry)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+def _goal_step_query(video: dict[str, Any], clip: dict[str, Any], *entry: Any) -> Query | None:
+    """The clip is the whole video, though the goal's times are given as its own."""
+    if (query := _query(video, clip, *entry)) is None:
+        return None
+    end_sec = query.duration_sec and query.video_start_sec + query.duration_sec
+    return replace(query, duration_sec=end_sec, video_start_sec=0.0, benchmark=goal_step.NAME)
 
 
 def _query(video: dict[str, Any], clip: dict[str, Any], uid: str, index: int, entry: Any) -> Query | None:

@@ -9,7 +9,7 @@ from ..fileio.annotations.forms import AnnotationFile, reader
 from ..fileio.benchmark_registry import Benchmark, register
 from ..fileio.tables import Table, find_header
 from ..structures import Query
-from ..structures.query import split_uid
+from ..structures.query import published_ids
 from .durations import durations_beside
 
 _COLUMNS = {
@@ -51,7 +51,7 @@ def _entries(text: str, path: Path) -> Entries:
 def _query(table: Table, row: list[str], durations: dict[str, float]) -> Query | None:
     if not (cells := table.cells(row))["narration"]:
         return None
-    annotation_uid, index = split_uid(cells["id"]) or (cells["id"], 0)
+    annotation_uid, index = published_ids(cells["id"])
     return Query(
         clip_uid=cells["video"],
         annotation_uid=annotation_uid,

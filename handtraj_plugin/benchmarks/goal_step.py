@@ -1,16 +1,45 @@
 """Ego4D Goal-Step's official JSON. A clip is a whole video, and each step and substep is a query."""
 
+import re
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..fileio.annotations.entries import Entries, interval, question
 from ..fileio.annotations.forms import AnnotationFile, reader
+from ..fileio.arrays import reading
 from ..fileio.benchmark_registry import Benchmark, register
-from ..fileio.tables import member
+from ..fileio.tables import Table, member, read_text
 from ..structures import Query
 
 NAME = "goal-step"
+_GROUPS_FILE = "goalstep_video_groups.tsv"
+
+
+def _video_parts(folder: Path) -> dict[str, list[str]]:
+    """A ``grp-`` video is several of Ego4D's, end to end. It is named after the first."""
+    if not (path := folder / _GROUPS_FILE).is_file():
+        return {}
+    with reading(path):
+        table = Table(read_text(path), {"group": ("video_group",)}, required=("group",), numeric=())
+    groups = (re.findall(r"[\w-]+", " ".join(row[table.columns["group"] :])) for _, row in table.rows)
+    return {f"grp-{parts[0]}": parts for parts in groups if parts}
+
+
+def goal_end_sec(annotation_uid: str) -> float:
+    """When the goal ends in its video, which its id says, or else 0.
+
+    Converted files state the goal's length as the duration, though their answers count from the video's start.
+    """
+    with suppress(ValueError):
+        _, start_sec, end_sec = annotation_uid.rsplit("_", 2)
+        if float(start_sec) < float(end_sec):
+            return float(end_sec)
+    return 0
+
+
 register(
     Benchmark(
         name=NAME,
@@ -18,6 +47,8 @@ register(
             split: [f"goalstep_{split}.json", f"ego4d_goal_step_{split}_v2.jsonl", *more]
             for split, more in (("train", []), ("val", ["goalstep_valid.json"]), ("test", []))
         },
+        open_ended=True,
+        video_parts=_video_parts,
         challenge="ego4d_goalstep_challenge",
     )
 )

@@ -33,12 +33,18 @@ def _query(entry: Any) -> Query | None:
             span_sec = span(pair)
         case other:
             raise InputError(f"timestamps must be [[start, end]], not {reprlib.repr(other)}")
+    benchmark, duration_sec = (
+        _BENCHMARKS.get(str(entry.get("query_type")), EGO4D_NLQ),
+        optional_number(entry, "duration"),
+    )
+    if benchmark == goal_step.NAME and duration_sec:
+        duration_sec = max(duration_sec, goal_step.goal_end_sec(ids[0]))
     return Query(
         clip_uid=member(entry, "video_id", str),
         annotation_uid=ids[0],
         query_idx=ids[1],
         text=text,
         span_sec=span_sec,
-        duration_sec=optional_number(entry, "duration"),
-        benchmark=_BENCHMARKS.get(str(entry.get("query_type")), EGO4D_NLQ),
+        duration_sec=duration_sec,
+        benchmark=benchmark,
     )

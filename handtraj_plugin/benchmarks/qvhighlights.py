@@ -14,7 +14,7 @@ from ..fileio.annotations.forms import AnnotationFile, reader
 from ..fileio.benchmark_registry import SENTENCE_METRICS, Benchmark, Json, Submission, register
 from ..fileio.tables import finite, member
 from ..structures import Prediction, Query
-from ..structures.query import split_uid
+from ..structures.query import published_ids
 from .highlights import LEVELS, highlight_hit, highlight_precision, saliency, stretches
 
 NAME = "moment-detr"
@@ -28,11 +28,11 @@ def read(file: AnnotationFile) -> Entries | None:
 
 
 def _ids(entry: Any) -> Json:
-    """The fields of a ``QueryId``, from an annotation or a prediction. The qid ``7`` becomes ``7_0``."""
+    """The fields of a ``QueryId``, from an annotation or a prediction."""
     clip_uid = member(entry, "vid", str)
     if type(qid := entry.get("qid")) not in (int, str):
         raise InputError(f"qid must be a whole number or text, not {reprlib.repr(qid)}")
-    return dict(zip(_ID_KEYS, (clip_uid, *(split_uid(str(qid)) or (str(qid), 0))), strict=True))
+    return dict(zip(_ID_KEYS, (clip_uid, *published_ids(str(qid))), strict=True))
 
 
 def _query(entry: Any) -> Query | None:

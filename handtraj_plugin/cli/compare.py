@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import InputError
 from .evaluate import add_any_answer_option
+from .options import add_cfg_options, data_prefix
 
 _USAGE = """%(prog)s BASELINE CANDIDATE --annotations FILE [options]
        %(prog)s --baseline FILE... --candidate FILE... --annotations FILE [options]"""
@@ -19,9 +20,17 @@ def add_parser(commands: Any) -> None:
         parser.add_argument(
             f"--{side}", nargs="+", action="extend", metavar="FILE", help=f"the {side}'s files, one a training seed"
         )
+    parser.add_argument("--annotations", metavar="FILE", help="the answers (default: the data root's split that fits)")
     parser.add_argument(
-        "--annotations", metavar="FILE", required=True, help="the answers: your labels or a benchmark's"
+        "--by",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=("length", "position", "hands", "order"),
+        help="also by the answer's length, its position in the clip, its share of steps with a hand, or words of order",
     )
+    parser.add_argument("--data-root", metavar="DIR", help="for --by (default: the root that holds the annotations)")
+    add_cfg_options(parser, "keys of dataset.data_prefix, as for test")
     parser.add_argument(
         "--names", nargs=2, default=("Baseline", "Candidate"), metavar="NAME", help="the models' names in the tables"
     )
@@ -51,7 +60,8 @@ def run(args: argparse.Namespace) -> None:
         case _:
             raise InputError("give two files, BASELINE CANDIDATE, or --baseline FILE... and --candidate FILE...")
     metrics = metric_names(args.metrics)
-    result = compare_files(baseline, candidate, args.annotations, metrics=metrics, any_answer=args.any_answer)
+    options = dict(any_answer=args.any_answer, by=args.by, data_root=args.data_root, data_prefix=data_prefix(args))
+    result = compare_files(baseline, candidate, args.annotations, metrics=metrics, **options)
     if args.format == "json":
         print(json.dumps(result, indent=1))
     else:

@@ -57,3 +57,18 @@ def cfg_options(args: argparse.Namespace) -> dict[str, Any]:
     except (AssertionError, ValueError):
         raise InputError(f"--cfg-options {' '.join(args.cfg_options)}: write KEY=VALUE, and lists as [a,b]") from None
     return parsed.options
+
+
+def data_prefix(args: argparse.Namespace) -> dict[str, Any] | None:
+    """The ``--cfg-options`` of a command that reads a data root without a config."""
+    if not args.cfg_options:
+        return None
+    from mmengine.config import Config
+
+    from ..errors import InputError
+
+    options = cfg_options(args)
+    if other := [key for key in options if not key.startswith("dataset.data_prefix.")]:
+        raise InputError(f"--cfg-options {other[0]}: this command takes only keys of dataset.data_prefix")
+    (cfg := Config()).merge_from_dict(options)
+    return cfg.dataset.data_prefix

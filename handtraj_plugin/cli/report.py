@@ -3,8 +3,7 @@
 import argparse
 from typing import Any
 
-from ..errors import InputError
-from .options import add_cfg_options, cfg_options
+from .options import add_cfg_options, data_prefix
 
 
 def add_parser(commands: Any) -> None:
@@ -29,17 +28,5 @@ def run(args: argparse.Namespace) -> None:
     from ..apis.report import report_file
 
     options = {name: getattr(args, name) for name in ("data_root", "annotations", "videos", "baseline", "title")}
-    report_file(args.predictions, args.out, data_prefix=_data_prefix(args), **options)
+    report_file(args.predictions, args.out, data_prefix=data_prefix(args), **options)
     print(f"Wrote {args.out}")
-
-
-def _data_prefix(args: argparse.Namespace) -> dict[str, Any] | None:
-    if not args.cfg_options:
-        return None
-    from mmengine.config import Config
-
-    options = cfg_options(args)
-    if other := [key for key in options if not key.startswith("dataset.data_prefix.")]:
-        raise InputError(f"--cfg-options {other[0]}: a report takes only keys of dataset.data_prefix")
-    (cfg := Config()).merge_from_dict(options)
-    return cfg.dataset.data_prefix

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from ..fileio.benchmark_registry import benchmark_of
 from ..fileio.data_root import stream_file
 from ..fileio.features import FeatureStore
 from ..fileio.video_sources import VideoSource, fits
@@ -17,6 +18,7 @@ from .stream_inspection import inspect_gaze, inspect_hands, inspect_objects
 from .transforms import GazePoint, HandLandmark, ObjectFeatures
 
 _SKIP_FLAWED = "To train without flawed answers, and to score them as misses, set dataset.skip_flawed=True"
+_GROUPS = "Goal-Step's grp- videos need its goalstep_video_groups.tsv in annotations/, and the features of each part"
 _SLICE = (
     "To slice whole videos, state the time of their first row: dataset.data_prefix.video.offset_sec=0.533 for Ego4D's"
     " SlowFast and Omnivore features, 0 for those of `handtraj extract`"
@@ -56,6 +58,8 @@ def find_missing(dataset: NLQDataset, findings: Findings) -> None:
         with findings.catching():
             keys = list(dict.fromkeys(map(source.key, clips.values())))
             report(source.store.path, "video features", keys, source.store.__contains__, findings.faults, _SLICE)
+            if any(key.startswith("grp-") and key not in source.store for key in keys):
+                findings.remedies.add(_GROUPS)
     with findings.catching():
         keys = [query.uid for query in dataset.queries]
         report(dataset.text.path, "text features", keys, dataset.text.__contains__, findings.faults)
@@ -144,9 +148,8 @@ def length_problem(dataset: NLQDataset, queries: Sequence[Query], rows: int) -> 
 
 
 def _covers(rows: int, step_sec: float, clip: Query) -> bool:
-    """Goal-Step gives the time at which the goal ends, and the video can go on."""
     expected = (clip.duration_sec or 0) / step_sec
-    return fits(rows, expected) or (clip.benchmark == "goal-step" and rows > expected)
+    return fits(rows, expected) or (benchmark_of(clip).open_ended and rows > expected)
 
 
 def _inspect_source(

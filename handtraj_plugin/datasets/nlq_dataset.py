@@ -42,6 +42,7 @@ def clip_results(
     *,
     embeddings: np.ndarray | None = None,
     answers_sec: Sequence[np.ndarray] | None = None,
+    start_sec: float = 0.0,
 ) -> dict:
     """What a pipeline starts from: one clip, and some of its queries.
 
@@ -49,7 +50,7 @@ def clip_results(
     part of a whole split's ``all_answers``.
     """
     video, *texts = (np.asarray(x, np.float32) if isinstance(x, list | tuple) else x for x in (video, *texts))
-    results = dict(queries=list(queries), video=video, texts=texts, grid=TimeGrid(len(video), step_sec))
+    results = dict(queries=list(queries), video=video, texts=texts, grid=TimeGrid(len(video), step_sec, start_sec))
     results["stored_step_sec"] = step_sec  # the grid's changes with time augmentation
     if embeddings is not None:
         results["embeddings"] = embeddings
@@ -65,7 +66,8 @@ class NLQDataset(Dataset):
     """An index is a query. The queries of a batch that share a clip are loaded and transformed together.
 
     ``data_prefix`` is ``DataRoot``'s; a key of your own needs a transform of your own. ``ann_file`` is relative to
-    ``data_root`` unless absolute. ``step_sec`` applies to video features whose step is not given otherwise. With
+    ``data_root`` unless absolute. ``step_sec`` applies to video features whose step is not given otherwise, and
+    with ``centred_rows`` each row of other people's features stands for the middle of its step. With
     ``shuffle_hands``, a control, each clip gets another clip's hands. ``clips`` keeps only those clips.
 
     With ``skip_flawed``, answers that nothing can find are no fault. Training leaves them out, as ``skipped``; in
@@ -86,6 +88,7 @@ class NLQDataset(Dataset):
         ann_file: str | None = None,
         data_prefix: Mapping[str, Any] | None = None,
         step_sec: float = 16 / 30,
+        centred_rows: bool = False,
         pipeline: Sequence[Any] = (),
         shuffle_hands: bool = False,
         queries: Sequence[Query] | None = None,
@@ -102,7 +105,8 @@ class NLQDataset(Dataset):
         self.folders = {part: self.root.folder(part) for part in (*PARTS, *(data_prefix or ()))}
         self.pipeline = build_pipeline(pipeline)
         refuse_unknown_parts(self.root, [self, *self.pipeline.transforms])
-        self.video, self.text, self.joined = self.root.video, self.root.text, self.root.joined_video(step_sec)
+        self.video, self.text = self.root.video, self.root.text
+        self.joined = self.root.joined_video(step_sec, centred=centred_rows)
         self.step_sec, self.skip_flawed, self.allow_misfit = self.joined.step_sec, skip_flawed, allow_misfit
         self.ann_file = self.root.annotations(split, ann_file)
         self.queries = list(read_annotations(self.ann_file) if queries is None else queries)
@@ -201,6 +205,7 @@ class NLQDataset(Dataset):
             self.step_sec,
             embeddings=np.stack([self._embedding(query.uid) for query in queries]) if self.shares_space else None,
             answers_sec=[self._answers[index] for index in indices],
+            start_sec=self.joined.start_sec(queries[0]),
         )
         results |= {f"{part}_dir": folder for part, folder in self.folders.items()}
         return results | dict(hands_path=self.hands_path(clip_uid), hands_format=self.root.hands_format)

@@ -1,7 +1,7 @@
 """Two models on the same queries: the paper's Tables 1 and 2, with what it takes to tell a gain from noise."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -14,6 +14,7 @@ from .bootstrap import paired_interval
 from .groups import break_down
 from .recall import align, by_question, count_missing, marked, remarks
 from .scoring import choose_scoring
+from .subsets import Division
 from .units import unit_problem
 
 logger = logging.getLogger("handtraj_plugin")
@@ -29,13 +30,15 @@ def compare(
     seed: int = 0,
     metrics: Sequence[str] | None = None,
     any_answer: bool | None = None,
+    by: Mapping[str, Division] | None = None,
 ) -> dict[str, Any]:
     """Compare the means over each model's runs, which are lists of predictions from different training seeds.
 
     ``overall`` and each of ``groups`` and ``templates`` hold ``n``, ``clips`` and, for each metric, ``baseline``,
     ``candidate``, ``difference``, ``interval`` (None with too few clips), and the queries ``won`` and ``lost``.
     ``metrics`` and ``any_answer`` are as in ``evaluate``. Absent queries are only counted, under ``absent``.
-    If either model was given the order or had a stream hidden, ``conditions`` says so for each.
+    If either model was given the order or had a stream hidden, ``conditions`` says so for each. Each name in
+    ``by`` gets, under ``by``, its ``title`` and such ``rows`` for the parts that have a query.
     """
     if not baseline or not candidate:
         raise InputError("a comparison needs at least one run of each model")
@@ -81,8 +84,14 @@ def compare(
             }
         return row
 
+    def divided(division: Division) -> dict[str, Any]:
+        parts = np.array([division.part_of[query.uid] for query in queries])
+        rows = {part: summarise(np.flatnonzero(parts == part).tolist()) for part in division.parts if part in parts}
+        return {"title": division.title, "rows": rows}
+
     return {
         **break_down(queries, summarise),
+        **({"by": {name: divided(division) for name, division in by.items()}} if by else {}),
         "runs": {"baseline": len(baseline), "candidate": len(candidate)},
         "covers_seeds": len(baseline) + len(candidate) > 2,
         "missing": missing,

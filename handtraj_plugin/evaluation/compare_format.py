@@ -10,7 +10,7 @@ from .recall import condition_notes, marked, metrics_of, score_notes
 
 
 def comparison_tables(result: dict[str, Any], names: Sequence[str], metrics: Sequence[str]) -> list[TextTable]:
-    """Every metric overall (the paper's Table 2), then each of ``metrics`` by group and template (its Table 1)."""
+    """Every metric overall (the paper's Table 2), then each of ``metrics`` by group, template and ``by``."""
     titles = map(marked, names, _conditions(result))
     columns = ["N", *titles, "Difference", "95% interval", "Won", "Lost"]
     overall = [[metric, *_cells(result["overall"], metric)] for metric in metrics_of(result)]
@@ -18,6 +18,10 @@ def comparison_tables(result: dict[str, Any], names: Sequence[str], metrics: Seq
     for metric in metrics if result["groups"] or result["templates"] else ():
         blocks = [[[name, *_cells(row, metric)] for name, row in rows.items()] for rows in sections(result)]
         tables.append(TextTable([metric, *columns], blocks))
+    for division in result.get("by", {}).values():
+        for metric in metrics:
+            rows = [[name, *_cells(row, metric)] for name, row in division["rows"].items()]
+            tables.append(TextTable([f"{division['title']}: {metric}", *columns], [rows]))
     return tables
 
 
@@ -32,7 +36,8 @@ def comparison_notes(result: dict[str, Any], names: Sequence[str]) -> list[str]:
         )
     else:
         notes.append("With one run of each model, they do not cover variation between training seeds.")
-    if any(row["clips"] < MIN_CLIPS for rows in sections(result) for row in rows.values()):
+    blocks = [*sections(result), *(division["rows"] for division in result.get("by", {}).values())]
+    if any(row["clips"] < MIN_CLIPS for rows in blocks for row in rows.values()):
         notes.append(f"Rows with fewer than {MIN_CLIPS} clips get no interval.")
     for name, counts in zip(names, result["missing"].values(), strict=True):
         if any(counts):

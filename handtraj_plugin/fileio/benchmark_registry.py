@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..structures import Prediction, Query
@@ -39,6 +40,9 @@ class Benchmark:
     any_answer: bool = False  # rows that repeat a question in a clip are all its answers
     each_once: bool = False  # and such rows count as one question
     keeps_flaws: bool = True  # a reversed answer is no error: users cannot mend it, and their scores must count it
+    open_ended: bool = False  # a clip's video can go on after the ``duration_sec`` of its queries
+    # From the folder of annotations, the videos that each clip joins, for the clips that join several.
+    video_parts: Callable[[Path], Mapping[str, Sequence[str]]] | None = None
     challenge: str = "ego4d_nlq_challenge"  # the name in a prediction file of Ego4D's format
     submission: Submission | None = None
     saliency: Callable[[Prediction, Query], Any] | None = None  # gives the ``Prediction.saliency`` that it scores

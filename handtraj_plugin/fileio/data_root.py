@@ -13,7 +13,7 @@ from ..structures import HandTrack
 from .benchmark_registry import EGO4D_NLQ, benchmarks
 from .features import FeatureStore
 from .hands import DECLARATIONS, read_hands
-from .video_sources import JoinedVideo, VideoSource
+from .video_sources import JoinedVideo, VideoSource, VideoStore
 
 SPLITS = ("train", "val", "test")
 PARTS = ("annotations", "video", "text", "hands", "gaze", "objects")
@@ -46,23 +46,33 @@ class DataRoot:
     @cached_property
     def video(self) -> FeatureStore:
         """The first source as it is stored. A model's input is ``joined_video``."""
-        return FeatureStore(self.folder("video"), unpack=self.unpack)
+        return self._video_store(self.folder("video"))
+
+    def _video_store(self, folder: Path) -> VideoStore:
+        finders = [benchmark.video_parts for benchmark in benchmarks().values() if benchmark.video_parts]
+        parts = {video: names for find in finders for video, names in find(self.folder("annotations")).items()}
+        return VideoStore(folder, parts, unpack=self.unpack)
 
     @cached_property
     def text(self) -> FeatureStore:
         return FeatureStore(self.folder("text"), "text")
 
-    def joined_video(self, step_sec: float) -> JoinedVideo:
-        """A source's step and offset come from ``data_prefix``, or its ``meta.json``; the step lastly from here."""
+    def joined_video(self, step_sec: float, *, centred: bool = False) -> JoinedVideo:
+        """A source's step and offset come from ``data_prefix``, or its ``meta.json``; the step lastly from here.
+
+        With ``centred``, a source that states neither an offset nor its encoder starts half a step into the clip.
+        """
         sources: list[VideoSource] = []
         for entry in self._part("video"):
-            store = FeatureStore(self._folder(entry), unpack=self.unpack) if sources else self.video
+            store = self._video_store(self._folder(entry)) if sources else self.video
             step = entry.get("step_sec", store.meta.step_sec or step_sec)
             offset = entry.get("offset_sec", store.meta.extra.get("offset_sec"))
             if not (isinstance(step, int | float) and 0 < step < math.inf):
                 raise InputError(f"{store.path}: step_sec must be a positive number such as 0.5333, not {step!r}")
             if not (offset is None or (isinstance(offset, int | float) and math.isfinite(offset))):
                 raise InputError(f"{store.path}: offset_sec must be a number such as 0.5333, not {offset!r}")
+            if centred and offset is None and store.meta.kind is None:
+                offset = step / 2
             sources.append(VideoSource(store, step, offset))
         return JoinedVideo(sources)
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..limits import MAX_CLIP_STEPS, MAX_QUERY_TOKENS
+from ..structures.query import published_ids
 from .arrays import BufferFile, Npz, check_size, read_header, read_npy, read_torch, reading
 from .atomic import atomic_write, write_text
 from .unpacking import unpacked_array
@@ -148,11 +149,14 @@ class FeatureStore:
         for file in sorted(self.path.iterdir(), key=str):
             if file.suffix in _SUFFIXES:
                 files.setdefault(normalize("NFC", file.stem), []).append(file)
+        for stem in list(files) if self.part == "text" else ():  # as benchmarks publish them: qid7.npz is for 7_0
+            for name in (stem, stem.removeprefix("qid")):
+                files.setdefault("{}_{}".format(*published_ids(name)), files[stem])
         return files
 
     @cached_property
     def _names(self) -> set[str]:
-        return {normalize("NFC", key) for key in self.keys()}
+        return {normalize("NFC", key) for key in self.keys()} if self._is_lmdb else set(self._files)
 
     def _files_of(self, key: str) -> list[Path]:
         files = self._files.get(normalize("NFC", key), [])

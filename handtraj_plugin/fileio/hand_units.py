@@ -16,6 +16,10 @@ _HAND_METRES = (0.005, 1.0)  # generous bounds on a hand's longest side
 _NEAREST_METRES = 0.01  # nothing closer to a camera is in its picture
 
 
+def is_metric(units: Any) -> bool:
+    return str(units).lower() in _METRES
+
+
 def in_frame_units(track: HandTrack, units: Any, intrinsics: Any = None) -> HandTrack:
     """``units`` None is fractions of the frame too, but only if the values look it."""
     name = str(units).lower()
@@ -27,8 +31,13 @@ def in_frame_units(track: HandTrack, units: Any, intrinsics: Any = None) -> Hand
                 " (or 'frame') in the file, or set dataset.data_prefix.hands.units"
             )
         return track
-    if name not in _METRES:
-        raise InputError(f"units must be 'frame', 'metres' or 'millimetres', not {reprlib.repr(units)}")
+    if name == "pixels":
+        if track.frame_size is None:
+            raise InputError("units='pixels' needs a frame_size: the frame's width and height")
+        width, height = track.frame_size
+        return replace(track, landmarks=track.landmarks / np.array([width, height, width, 1], np.float32))
+    if not is_metric(units):
+        raise InputError(f"units must be 'frame', 'pixels', 'metres' or 'millimetres', not {reprlib.repr(units)}")
     points = np.where(track.detected[..., None], track.landmarks[..., :3] * np.float32(_METRES[name]), 0)
     if not len(hands := _hands(points, track.detected)):
         return replace(track, frame_size=track.frame_size or (1, 1))
@@ -72,8 +81,8 @@ def _refuse_pixels(hands: np.ndarray) -> None:
     found = np.abs(hands[~np.isnan(hands[..., 0])])
     if (found[:, :2] > _PIXEL_THRESHOLD).sum() > len(found):
         raise InputError(
-            "landmarks look like pixels; divide x by the frame's width and y by its height. If they are metres or"
-            " millimetres, declare those units"
+            "landmarks look like pixels; divide x by the frame's width and y by its height, or declare units='pixels'"
+            " and the frame_size. If they are metres or millimetres, declare those units"
         )
     if 4 * (found[:, 2] > _PIXEL_THRESHOLD).sum() > len(found):
         raise InputError(

@@ -12,7 +12,7 @@ from ..structures import NUM_JOINTS, HandTrack
 from .arrays import Npz, reading
 from .atomic import atomic_write
 from .features import FeatureStore
-from .hand_units import in_frame_units
+from .hand_units import in_frame_units, is_metric
 from .skeletons import to_mediapipe
 from .unpacking import unpacked_array
 
@@ -35,7 +35,7 @@ def read_hands(path: str | Path, declared: Mapping[str, Any] | None = None) -> H
         landmarks, times = unpacked_array(archive, "landmarks", keep=False), archive.array("times")
         if landmarks.shape[:1] == times.shape == (0,):
             return HandTrack.empty()
-        landmarks = _in_order(landmarks, declared.get("joints"))
+        landmarks = _in_order(landmarks, declared.get("joints"), declared.get("units"))
         frame_size, on_picture = _frame_size(declared.get("frame_size")), bool(declared.get("on_picture", True))
         track = HandTrack(landmarks, checked_times(times, len(landmarks)), frame_size, on_picture)
         if not (np.isfinite(landmarks).all() or np.isfinite(landmarks[track.detected]).all()):
@@ -67,7 +67,7 @@ def _plain(array: np.ndarray) -> Any:
     return (array.astype(str) if array.dtype.kind == "S" else array).tolist()
 
 
-def _in_order(landmarks: np.ndarray, joints: Any) -> np.ndarray:
+def _in_order(landmarks: np.ndarray, joints: Any, units: Any) -> np.ndarray:
     is_sound = landmarks.ndim == 4 and landmarks.shape[1] == 2 and landmarks.shape[3] in (3, 4)
     is_declared = isinstance(joints, str | list | tuple)
     if not is_sound or landmarks.dtype.kind not in "fiu" or not (is_declared or landmarks.shape[2] == NUM_JOINTS):
@@ -76,6 +76,14 @@ def _in_order(landmarks: np.ndarray, joints: Any) -> np.ndarray:
             " joints, state their order as `joints` in the file, or set dataset.data_prefix.hands.joints"
         )
     landmarks = landmarks.astype(np.float32, copy=False)
+    if (
+        landmarks.shape[3] == 3
+        and str(joints).lower() == "openpose"
+        and not (is_metric(units) or (landmarks[..., 2] < 0).any())
+    ):
+        # OpenPose gives x, y and a confidence. Other trackers keep its order with a depth, which can be negative.
+        confidence = np.where(np.isfinite(landmarks).all(-1), landmarks[..., 2], 0)
+        landmarks = np.stack([landmarks[..., 0], landmarks[..., 1], np.zeros_like(confidence), confidence], -1)
     if landmarks.shape[3] == 3:  # without a score, trackers mark a lost joint with NaN or with zeros
         found = np.isfinite(landmarks).all(-1, keepdims=True) & landmarks.any((-2, -1), keepdims=True)
         landmarks = np.concatenate([landmarks, found], -1)

@@ -31,10 +31,11 @@ _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object", bool:
 
 
 def read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    with path.open("rb") as file:  # a pipe states no size, so what it gives is counted
+        if path.stat().st_size > MAX_TEXT_BYTES or len(content := file.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
+            raise InputError(f"is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text; save it as UTF-8 ('CSV UTF-8' in a spreadsheet)") from None
 

@@ -31,6 +31,11 @@ def split_uid(uid: str) -> tuple[str, int] | None:
     return (annotation_uid, int(index)) if joined and re.fullmatch(r"0|[1-9][0-9]{0,17}", index) else None
 
 
+def published_ids(name: str) -> tuple[str, int]:
+    """The ``annotation_uid`` and ``query_idx`` for a benchmark's own id of a query: ``7`` has the uid ``7_0``."""
+    return split_uid(name) or (name, 0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Query(QueryId):
     """One annotation. Times are clip seconds; what the file does not say is None."""

@@ -140,3 +140,6 @@ def test_qvhighlights_official_figures(handtraj, shared):
     overall = json.loads(handtraj("evaluate", *files, "--json")[1])["overall"]
     names = ["R1@0.5", "R1@0.7", "mAP", "mAP@0.5", "mAP@0.75"]
     assert [round(overall[name], 2) for name in names] == [53.94, 34.84, 32.2, 54.96, 31.01]
+    official = json.loads((folder / "sample_val_preds_metrics_raw.json").read_text())["brief"]
+    highlights = {name: value for name, value in official.items() if name.startswith("HL-")}
+    assert len(highlights) == 6 and {name: round(overall[name], 2) for name in highlights} == highlights

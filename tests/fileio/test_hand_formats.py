@@ -85,3 +85,14 @@ def test_hands_at_the_frames_edge_are_no_metres(tmp_path, place):
 def test_wrong_declarations_are_named(tmp_path, points, declared, message):
     with pytest.raises(InputError, match=rf"clip\.npz: .*{message}"):
         read_hands(save(tmp_path, points, **declared))
+
+
+def test_openposes_third_number_is_a_confidence(tmp_path):
+    points = np.c_[HAND[:, :2] + 0.5, np.linspace(0, 0.9, 21)]
+    in_pixels = dict(points=points * [640, 480, 1], units="pixels", frame_size=(640, 480))
+    for given in (dict(points=points), in_pixels):
+        track = read_hands(save(tmp_path, joints="openpose", **given))
+        assert track.detected[0].sum(1).tolist() == [0, 20]
+        np.testing.assert_allclose(track.landmarks[0, 1], np.insert(points, 2, 0, axis=1), atol=1e-6)
+    with_depth = read_hands(save(tmp_path, HAND + np.array([0.5, 0.5, 0]), joints="openpose"))
+    np.testing.assert_allclose(with_depth.landmarks[0, 1, :, 2], HAND[:, 2], atol=1e-6)

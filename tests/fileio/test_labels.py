@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import os
 import unicodedata
 import zipfile
 
@@ -213,3 +214,19 @@ def test_a_bad_label_leaves_the_file_as_it_was(path, row):
     with pytest.raises(InputError, match=r"labels\.csv: not written"):
         write_labels(path, [*rows, row])
     assert path.read_text() == f"{HEADER}\na,Q,1.0,2.0\n"
+
+
+def test_a_template_is_one_in_any_letter_case(tmp_path):
+    rows = [f"a,q{row},1,2,{template}" for row, template in enumerate(["ORDER", "Order", "order ", "Order", "Thing"])]
+    (tmp_path / "val.csv").write_text("\n".join(["video,query,start,end,template", *rows]))
+    assert [query.template for query in read_annotations(tmp_path / "val.csv")] == [*["Order"] * 4, "Thing"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")
+def test_a_pipe_is_held_to_the_size_limit(monkeypatch):
+    monkeypatch.setattr("handtraj_plugin.fileio.tables.MAX_TEXT_BYTES", 40)
+    reading, writing = os.pipe()
+    with open(reading), open(writing, "w") as pipe:  # it stays open: the reader must not wait for the end
+        print("video,query,start,end", *["a,q,1,2"] * 5, sep="\n", file=pipe, flush=True)
+        with pytest.raises(InputError, match="larger than the limit"):
+            read_annotations(f"/dev/fd/{reading}")

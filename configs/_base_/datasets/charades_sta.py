@@ -1,3 +1,4 @@
 # Charades-STA: charades_sta_{train,test}.txt. It has no validation split.
 # The step applies to features without a meta.json. It is that of Lighthouse's features.
-dataset = dict(skip_flawed=True, step_sec=1.0)
+# Each of their rows is made from one whole step, so it stands for the middle of that step.
+dataset = dict(skip_flawed=True, step_sec=1.0, centred_rows=True)

@@ -33,7 +33,7 @@ def tidy(text: str) -> str:
 
 
 def template(raw: str) -> str | None:
-    return " ".join(raw.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split()).replace(" ?", "?") or None
+    return tidy(raw.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")).replace(" ?", "?") or None
 
 
 def optional_number(entry: dict[str, Any], key: str) -> float | None:
@@ -61,7 +61,7 @@ def worded_id(clip_uid: str, text: str, asked: Counter[str]) -> tuple[str, int]:
 
 
 def collect(entries: Entries, faults: list[str] | None = None) -> list[Query]:
-    """The sound entries' queries. A fault raises, or is added to ``faults``."""
+    """The sound entries' queries, each template in its commonest case. A fault raises, or is added to ``faults``."""
     found: dict[str, tuple[str, Query]] = {}
 
     def fault(message: str) -> None:
@@ -77,6 +77,12 @@ def collect(entries: Entries, faults: list[str] | None = None) -> list[Query]:
                 found[query.uid] = place, _checked(query)
         except InputError as error:
             fault(f"{place}: {error}")
+    spellings: dict[str, str] = {}
+    for spelling, _ in Counter(query.template for _, query in found.values() if query.template).most_common():
+        spellings.setdefault(spelling.casefold(), spelling)
+    for uid, (place, query) in found.items():
+        if query.template and (usual := spellings[query.template.casefold()]) != query.template:
+            found[uid] = place, replace(query, template=usual)
     if not any(query.is_labelled for _, query in found.values()):
         return [query for _, query in found.values()]
     answered = {query.question_key: place for place, query in found.values() if query.span_sec}

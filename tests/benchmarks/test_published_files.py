@@ -41,9 +41,14 @@ def test_goal_step(read):
     ]
     test = {"videos": [{"video_uid": "v", "step_segments": [{"step_description": "Bake", "segment_count": 1}]}]}
     assert summary(read(test)) == [("v", "v_0", "Bake", None, None)]
-    osgnet = {"query": "Bake", "query_id": "v_0", "video_id": "v", "duration": 49.5, "query_type": "goal_step"}
+    osgnet = {"query": "Bake", "query_id": "v_50.5_100_2", "video_id": "v", "duration": 49.5, "query_type": "goal_step"}
     (late,) = read(lines(osgnet | {"timestamps": [[80, 99]]}))
-    assert late.benchmark == queries[0].benchmark == "goal-step" and "after its clip" in late.flaw()
+    assert late.benchmark == queries[0].benchmark == "goal-step" and summary([late]) == summary(queries[2:])
+    asked = [{"query": "Bake", "clip_start_sec": 80, "clip_end_sec": 99}]
+    annotations = [{"annotation_uid": "v_50.5_100", "language_queries": asked}]
+    clip = {"clip_uid": "v", "video_start_sec": 50.5, "video_end_sec": 100, "annotations": annotations}
+    (converted,) = read({"description": "Goal step annotations", "videos": [{"video_uid": "v", "clips": [clip]}]})
+    assert (converted.benchmark, converted.duration_sec, converted.flaw()) == ("goal-step", 100, None)
 
 
 def test_tacos_times_are_frames(read):
@@ -131,7 +136,7 @@ def test_bad_files(read, content, message):
     ("name", "count", "flawed"),
     [
         ("goalstep/goalstep_valid.json", 7696, 0),
-        ("goalstep/ego4d_goal_step_val_v2.jsonl", 7696, 25),
+        ("goalstep/ego4d_goal_step_val_v2.jsonl", 7696, 0),
         ("tacos/test.json", 4001, 0),
         ("charades-sta/charades_sta_test.txt", 3720, 0),
         ("qvhighlights/highlight_val_release.jsonl", 1550, 0),
