@@ -2,27 +2,7 @@
 
 import re
 
-# A short list of irregular verbs, each as its plain form and then its past forms.
-_IRREGULAR = (
-    "be was were am been, begin began begun, bend bent, bite bit bitten, blow blew blown, break broke broken,"
-    " bring brought, build built, burn burnt, buy bought, catch caught, choose chose chosen, come came, deal dealt,"
-    " dig dug, do did done, draw drew drawn, drink drank drunk, drive drove driven, eat ate eaten, fall fell fallen,"
-    " feed fed, feel felt, find found, fling flung, fly flew flown, forget forgot forgotten, free freed,"
-    " freeze froze frozen, get got gotten, give gave given, go went gone, grind ground, grow grew grown, hang hung,"
-    " have had, hear heard, hide hid hidden, hold held, keep kept, kneel knelt, lay laid, lead led, leave left,"
-    " lend lent, light lit, lose lost, make made, meet met, pay paid, ride rode ridden, ring rang rung, run ran,"
-    " say said, see saw seen, sell sold, send sent, sew sewn, shake shook shaken, shoot shot, show shown,"
-    " sing sang sung, sit sat, sleep slept, slide slid, speak spoke spoken, spend spent, spill spilt, spin spun,"
-    " stand stood, stick stuck, strike struck, sweep swept, swim swam, swing swung, take took taken, teach taught,"
-    " tear tore torn, tell told, throw threw thrown, tie tied, undo undid undone, untie untied, wake woke,"
-    " wear wore worn, weave wove, win won, wind wound, withdraw withdrew, wring wrung, write wrote written"
-)
-_PLAIN = {past: forms[0] for forms in map(str.split, _IRREGULAR.split(",")) for past in forms[1:]}
-_ONE_SYLLABLE = r"(?:[^aeiouy]*|s?qu)"  # what may stand before the vowel
-_DOUBLES = re.compile(
-    rf"{_ONE_SYLLABLE}[aeiou][^aeiouwxy]|(?:un|re|up|out|over|de){_ONE_SYLLABLE}(?:[aiu][bgmnpt]|op|et)"
-    r"|begin|forget|(?:ad|sub|trans)mit|(?:pre|re|trans)fer|control|embed|equip|format|program"
-)
+import lemminflect
 
 _I = r"(?:i|l|we)"  # people type l for I
 _ADVERBS = r"(?:(?:first|last|just|ever|also|then|already|(?!(?:app|supp|multip|rep|tal)ly)\w{3,}ly) )*"
@@ -108,12 +88,5 @@ def _clause(match: re.Match[str]) -> str:
 
 def _gerund(verb: str) -> str:
     """The -ing form of a verb in any tense, since people write "did I opened" too."""
-    if verb in _PLAIN:
-        verb = _PLAIN[verb]
-    elif re.fullmatch(r".*[aeiouy].*ing", verb):
-        return verb
-    elif re.fullmatch(r".*[aeiouy].*(?<!e)ed|.*[^aeiou]ied", verb) and verb != "embed":
-        return re.sub("i$", "y", verb[:-2]) + "ing"
-    if _DOUBLES.fullmatch(verb):
-        return f"{verb}{verb[-1]}ing"
-    return re.sub(r"(?<=..)(?<![eoy])e$", "", re.sub("ie$", "y", verb)) + "ing"
+    plain = verb if verb == "lay" else lemminflect.getLemma(verb, "VERB")[0]  # people lay things more than they lie
+    return lemminflect.getInflection(plain, "VBG")[0]
