@@ -3,7 +3,10 @@
 import copy
 import hashlib
 import logging
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,15 +15,19 @@ import numpy as np
 import torch
 from mmengine.config import Config
 
+from ..checkpoints.reading import read_checkpoint
 from ..datasets import NLQDataset
-from ..engine.config import ConfigSource, load_config
+from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
+from ..engine.fingerprint import fingerprint
 from ..engine.runner import building
+from ..engine.settings import check_settings
 from ..errors import InputError
 from ..evaluation.scoring import choose_scoring
 from ..evaluation.study import summarise
 from ..fileio.overwrite import require_writable
 from ..fileio.predictions import read_predictions, write_predictions
+from ..registry import MODELS, build
 from ..structures import UNTRAINED
 from .check import require_usable
 from .study_runs import Run, run_all
@@ -36,6 +43,7 @@ def study(
     configs: ConfigSource | Sequence[ConfigSource],
     data_root: str | Path | None = None,
     *,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
     seeds: int = 3,
     folds: int | str | None = None,
     work_dir: str | Path | None = None,
@@ -48,9 +56,11 @@ def study(
 ) -> dict[str, Any]:
     """Train each config with each seed, test the last checkpoints, and return what ``study --json`` prints.
 
+    ``sweep`` gives values for dotted keys: each config then has a row for each of their combinations.
     With ``folds``, a number or ``'video'``, the training split's videos are held out in turn, and no other split is
-    read. A root without another split gets five. Runs in ``work_dir`` are resumed or kept, unless their config or data
-    has changed. More than one of ``workers`` spawns processes, so a script needs its ``if __name__ == "__main__":``.
+    read. A root without another split gets five. Runs in ``work_dir`` are resumed or kept, unless their config, code,
+    starting weights or data have changed. More than one of ``workers`` spawns processes, so a script needs its
+    ``if __name__ == "__main__":``.
     """
     sources = [configs] if isinstance(configs, str | Path | Config) else list(configs)
     if not sources or seeds < 1 or (workers is not None and workers < 1):
@@ -59,13 +69,20 @@ def study(
     require_writable(folder, folder=True)
     plans: dict[str, list[list[Run]]] = {}
     datasets = []
-    for source in sources:
-        cfg = load_config(source, data_root=data_root, amp=amp, device=chosen, cfg_options=cfg_options)
+    links: dict[str, Path] = {}
+    for source, swept in product(sources, _combinations(sweep or {})):
+        cfg = load_config(
+            source, data_root=data_root, amp=amp, device=chosen, cfg_options={**(cfg_options or {}), **swept}
+        )
+        check_settings(cfg)
         name = str(cfg.filename or f"config {len(plans) + 1}" if isinstance(source, Config) else source)
+        settings = [f"{key}={value}".replace(", ", ",") for key, value in swept.items()]
+        name = " ".join([name, *settings])
         if name in plans:
             raise InputError(f"{name}: is given twice")
         with building(cfg):
             dataset, plans[name] = _plan(cfg, folder, seeds, folds)
+        links[re.sub(r"[^\w.,=-]", "_", ",".join([_stem(cfg), *settings]))] = plans[name][0][0].folder.parent
         datasets.append(dataset)
         if dataset.queries != datasets[0].queries:
             raise InputError(f"{name}: is tested on other questions than {next(iter(plans))}, so they cannot be paired")
@@ -88,22 +105,48 @@ def study(
             write_predictions(file, answers, queries)
         minutes = [run.core_minutes for runs in by_seed for run in runs if run.core_minutes is not None]
         extras[name] = {"core_minutes": fmean(minutes) if minutes else None, "predictions": list(map(str, files))}
+    _link_latest(folder / "latest", links)
     result = summarise(predictions | untrained, queries, metrics=metrics, any_answer=any_answer)
     result["rows"] = [row | extras.get(row["name"], {}) for row in result["rows"]]
     return result | {"seeds": seeds, "folds": count if (count := len(by_seed[0])) > 1 else None}
 
 
+def _combinations(sweep: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    for key, values in sweep.items():
+        if isinstance(values, str) or not isinstance(values, Sequence) or not values:
+            raise InputError(f"the sweep of {key} needs a list of values, not {values!r}")
+    return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
+
+
+def _stem(cfg: Config) -> str:
+    name = Path(cfg.filename or "config")
+    return f"{name.parent.name}_{name.stem}"
+
+
+def _link_latest(folder: Path, links: Mapping[str, Path]) -> None:
+    """Give each row's runs a name that later commands can count on. Not every disk and account can make links."""
+    for name, target in links.items():
+        with suppress(OSError):
+            folder.mkdir(exist_ok=True)
+            if (link := folder / name).is_symlink():
+                link.unlink()
+            link.symlink_to(Path("..", target.name), target_is_directory=True)
+
+
 def _plan(cfg: Config, folder: Path, seeds: int, folds: int | str | None) -> tuple[NLQDataset, list[list[Run]]]:
-    """The questions to be answered, and the runs by seed and fold. Faults in the data are raised now."""
+    """The questions to be answered, and the runs by seed and fold. Faults of data and model are raised now."""
     dataset = choose_test_split(cfg, "train" if folds is not None else None)
     split = cfg.test_dataloader.dataset.split
     cfg.val_dataloader = cfg.val_cfg = cfg.val_evaluator = None  # nothing is chosen on held-out questions
-    require_usable(cfg, ["train_dataloader", "test_dataloader"], allow_overlap=split == "train")
+    features = require_usable(cfg, ["train_dataloader", "test_dataloader"], allow_overlap=split == "train")
+    set_feature_widths(cfg, features)
+    build(MODELS, copy.deepcopy(cfg.model))
+    if cfg.get("load_from"):
+        read_checkpoint(cfg.load_from)
     if not dataset.queries[0].is_labelled:
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --folds to use the training split")
     held_out = _folds(dataset, folds) if split == "train" else [None]
-    name = Path(cfg.filename or "config")
-    folder /= f"{name.parent.name}_{name.stem}-{_digest(cfg, dataset, held_out)}"
+    folder /= f"{_stem(cfg)}-{_digest(cfg, dataset, held_out)}"
     first_seed = (cfg.get("randomness") or {}).get("seed") or 0
 
     def run(seed: int, fold: int) -> Run:
@@ -134,7 +177,7 @@ def _folds(dataset: NLQDataset, folds: int | str | None) -> Sequence[list[str] |
 
 
 def _digest(cfg: Config, dataset: NLQDataset, held_out: object) -> str:
-    """A name for all that a run depends on but its seed, so that runs of other settings or data are never mixed in."""
+    """A name for all that a run depends on but its seed, so that no run of other code or data is mixed in."""
     options = cfg.train_dataloader.dataset
     labels = [
         path.read_bytes() for path in (dataset.ann_file, dataset.root.annotations("train", options.get("ann_file")))
@@ -149,7 +192,7 @@ def _digest(cfg: Config, dataset: NLQDataset, held_out: object) -> str:
     settings = copy.deepcopy(cfg.to_dict())
     for loader in ("train_dataloader", "test_dataloader"):
         settings[loader]["dataset"]["data_root"] = dataset.root.path.resolve()  # however it was typed
-    return hashlib.sha256(repr((settings, labels, stamps, held_out)).encode()).hexdigest()[:8]
+    return hashlib.sha256(repr((settings, labels, stamps, held_out, fingerprint(cfg))).encode()).hexdigest()[:8]
 
 
 def _devices(chosen: torch.device, *, every_gpu: bool, workers: int | None) -> list[torch.device]:

@@ -15,6 +15,7 @@ from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.launch import prepare_launch
 from ..engine.runner import building, running
+from ..engine.settings import check_settings
 from ..engine.start import choose_start
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
@@ -29,6 +30,7 @@ def train(
     data_root: str | Path | None = None,
     *,
     work_dir: str | Path | None = None,
+    seed: int | None = None,
     load_from: str | Path | None = None,
     reset_heads: bool = False,
     resume: bool | str | Path = False,
@@ -42,11 +44,14 @@ def train(
 ) -> Path:
     """Train, and return the path of the last checkpoint. The default folder is ``work_dirs/<config>``.
 
-    ``resume`` is True for the folder's own run, or a checkpoint. ``progress`` shows a bar and a line an epoch on
-    standard error, and ``verbose`` the whole log in their place.
+    ``seed`` replaces the config's ``randomness.seed``. ``resume`` is True for the folder's own run, or a checkpoint.
+    ``progress`` shows a bar and a line an epoch on standard error, and ``verbose`` the whole log in their place.
     """
     device = choose_device(device)
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
+    if seed is not None:
+        cfg.merge_from_dict({"randomness.seed": seed})
+    check_settings(cfg)
     name = Path(cfg.filename or "config")
     folder = Path(work_dir or cfg.get("work_dir") or Path("work_dirs", f"{name.parent.name}_{name.stem}"))
     cfg.work_dir = str(folder)
@@ -55,8 +60,6 @@ def train(
     with building(cfg):
         cfg.setdefault("env_cfg", {})
         cfg.env_cfg.setdefault("allow_tf32", True)
-        if any(cfg.train_cfg.get(key) is not None and cfg.train_cfg[key] < 1 for key in ("max_epochs", "val_interval")):
-            raise ValueError("max_epochs and val_interval must be at least 1")
         _drop_missing_validation(cfg)
         loaders = ["train_dataloader", *(["val_dataloader"] if cfg.val_dataloader else [])]
         set_feature_widths(cfg, require_usable(cfg, loaders, allow_overlap=allow_overlap))

@@ -2,8 +2,11 @@
 
 import argparse
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+from ..errors import InputError
 from .evaluate import add_any_answer_option
 from .options import add_data_options, add_device_option, cfg_options, prepare_process
 
@@ -13,6 +16,13 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser("study", help=summary, description=f"{summary}; a rerun does only what is missing")
     parser.add_argument("configs", metavar="CONFIG", nargs="+", help="the others are set against the first")
     add_data_options(parser)
+    parser.add_argument(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="KEY=A,B,C",
+        help="a row for each value of a config's key; given again, for each combination",
+    )
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="default: %(default)s")
     parser.add_argument(
         "--folds",
@@ -26,7 +36,7 @@ def add_parser(commands: Any) -> None:
     add_any_answer_option(parser)
     add_device_option(parser)
     parser.add_argument("--amp", action="store_true", help="as for train")
-    parser.add_argument("--format", choices=("text", "markdown", "json"), default="text")
+    parser.add_argument("--format", choices=("text", "markdown", "latex", "json"), default="text")
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
     parser.set_defaults(run=run)
 
@@ -36,8 +46,32 @@ def run(args: argparse.Namespace) -> None:
     from ..evaluation.study import format_study
 
     prepare_process()
-    names = ("seeds", "folds", "work_dir", "workers", "metrics", "any_answer", "amp", "device")
-    options = {name: getattr(args, name) for name in names}
-    result = study(args.configs, args.data_root, cfg_options=cfg_options(args), **options)
-    is_json = args.format == "json"
-    print(json.dumps(result, indent=1) if is_json else format_study(result, markdown=args.format == "markdown"))
+    result = study(
+        args.configs,
+        args.data_root,
+        sweep=_sweep(args.sweep),
+        seeds=args.seeds,
+        folds=args.folds,
+        work_dir=args.work_dir,
+        workers=args.workers,
+        metrics=args.metrics,
+        any_answer=args.any_answer,
+        amp=args.amp,
+        device=args.device,
+        cfg_options=cfg_options(args),
+    )
+    print(json.dumps(result, indent=1) if args.format == "json" else format_study(result, args.format))
+
+
+def _sweep(entries: Sequence[str]) -> dict[str, list[Any]]:
+    """Each key's values, which are read as those of ``--cfg-options`` are."""
+    sweep: dict[str, list[Any]] = {}
+    for entry in entries:
+        key, _, values = entry.partition("=")
+        if key in sweep:
+            raise InputError(f"--sweep {key}: is given twice; list all its values at once")
+        with suppress(InputError):
+            sweep |= cfg_options(argparse.Namespace(cfg_options=[f"{key}=[{values}]"]))
+        if not (key and sweep.get(key)) or "" in sweep[key]:
+            raise InputError(f"--sweep {entry}: write KEY=A,B,C, without spaces, and a list among them as [a,b]")
+    return sweep

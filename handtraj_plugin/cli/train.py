@@ -3,13 +3,13 @@
 import argparse
 from typing import Any
 
-from ..errors import InputError
 from .options import add_config_command, add_run_options, cfg_options, prepare_process
 
 
 def add_parser(commands: Any) -> None:
     parser = add_config_command(commands, "train", "train a model, and print the path of its last checkpoint")
     parser.add_argument("--work-dir", metavar="DIR", help="for checkpoints and logs (default: under work_dirs/)")
+    parser.add_argument("--seed", type=int, metavar="N", help="default: the config's, which is 0 in the shipped ones")
     parser.add_argument("--load-from", metavar="CKPT", help="start from these weights, ours or GroundNLQ's")
     parser.add_argument("--reset-heads", action="store_true", help="with --load-from, start the heads afresh")
     parser.add_argument(
@@ -22,15 +22,10 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("--allow-overlap", action="store_true", help="accept validation clips that are also trained on")
     add_run_options(parser)
-    next(action for action in parser._actions if action.dest == "config").required = False  # see run
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.config is None:  # in `--resume CONFIG`, the flag took the config for its checkpoint
-        if args.resume in (False, "auto") or args.resume.endswith(".pth"):
-            raise InputError("train needs a CONFIG: a file, or a shipped one such as small/handtraj")
-        args.config, args.resume = args.resume, "auto"
     from mmengine.dist import is_main_process
 
     from ..apis.training import train
@@ -40,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
         args.config,
         args.data_root,
         work_dir=args.work_dir,
+        seed=args.seed,
         load_from=args.load_from,
         reset_heads=args.reset_heads,
         resume=args.resume,

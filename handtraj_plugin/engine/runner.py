@@ -14,7 +14,10 @@ from uuid import uuid4
 
 import torch
 from mmengine.config import Config
+from mmengine.logging import MessageHub, MMLogger
+from mmengine.registry import DefaultScope
 from mmengine.runner import BaseLoop, Runner
+from mmengine.visualization import Visualizer
 
 from ..errors import InputError, require
 from .hardware import on_device
@@ -49,6 +52,7 @@ def running(
     if not hasattr(pkgutil, "find_loader"):  # Python 3.14 removed it, and mmengine 0.10 looks for mmcv with it
         pkgutil.find_loader = find_spec  # type: ignore[attr-defined, assignment]
     with ExitStack() as stack:
+        stack.enter_context(_own_globals())
         stack.enter_context(on_device(cfg, device))
         with building(cfg), redirect_stdout(sys.stderr if verbose else io.StringIO()):
             # Without a file name, its dump of the config is named by the time, and cannot replace the user's own file.
@@ -70,6 +74,22 @@ def running(
                 yield runner
         except InputError as error:  # from a loader's worker, it has a traceback before the message
             raise InputError(str(error).rpartition(f"{InputError.__name__}: ")[2].strip()) from None
+
+
+@contextmanager
+def _own_globals() -> Iterator[None]:
+    """A Runner makes its logger, message hub, visualizer and scope the current ones. Give the caller's back."""
+    kinds = (MMLogger, MessageHub, DefaultScope, Visualizer, *Visualizer.__subclasses__())
+    before = [dict(kind._instance_dict) for kind in kinds]
+    for kind in kinds:
+        if kind is not DefaultScope:  # a Runner of the same name would take the caller's, and close them
+            kind._instance_dict.clear()
+    try:
+        yield
+    finally:
+        for kind, instances in zip(kinds, before, strict=True):
+            kind._instance_dict.clear()
+            kind._instance_dict.update(instances)
 
 
 class _Printed:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from mmengine import visualization
+from mmengine.config import Config
 
 from ..registry import VISBACKENDS
 
@@ -33,3 +34,16 @@ class MLflowVisBackend(visualization.MLflowVisBackend):
 
     def add_scalars(self, scalar_dict: dict, *args: Any, **kwargs: Any) -> None:
         super().add_scalars({_accepted(name): value for name, value in scalar_dict.items()}, *args, **kwargs)
+
+
+@VISBACKENDS.register_module()
+class WandbVisBackend(visualization.WandbVisBackend):
+    """mmengine's, which would also upload the current folder's Python files. This sends no code, and no git diff."""
+
+    def _init_env(self) -> None:
+        self._init_kwargs: dict[str, Any] = {"save_code": False, **(self._init_kwargs or {})}
+        super()._init_env()
+
+    def add_config(self, config: Config, **_: Any) -> None:
+        settings = self.experiment.config
+        settings.update(config.to_dict(), allow_val_change=self._init_kwargs.get("allow_val_change", False))

@@ -51,7 +51,7 @@ def summarise(
     }
 
 
-def format_study(result: dict[str, Any], *, markdown: bool = False) -> str:
+def format_study(result: dict[str, Any], style: str = "text") -> str:
     """The table, whose seeds and intervals are of the first metric, and what a reader must know about it."""
     rows, metrics = result["rows"], result["metrics"]
     rivals = list(dict.fromkeys(row["name"] for row in rows if any(row["name"] in one["against"] for one in rows)))
@@ -73,8 +73,9 @@ def format_study(result: dict[str, Any], *, markdown: bool = False) -> str:
     elif rivals:
         covers = "clips and seeds" if len(rows[0]["by_seed"]) > 1 else "clips, but with one seed not over training"
         notes.append(f"Differences are in {metrics[0]}, with a paired 95% interval over {covers}.")
-    table = format_table(header, [cells], "markdown" if markdown else "text")
-    return "\n".join([table, "", *notes, *score_notes(result)])
+    table = format_table(header, [cells], style)
+    comment = "% " if style == "latex" else ""
+    return "\n".join([table, "", *(comment + note for note in (*notes, *score_notes(result)))])
 
 
 def _difference(cell: dict[str, Any]) -> str:

@@ -9,12 +9,16 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 import torch
+from mmengine.config import Config
 from mmengine.fileio import LocalBackend
 from mmengine.hooks import Hook
+from mmengine.logging import MessageHub, MMLogger, print_log
+from mmengine.registry import DefaultScope
 
 from handtraj_plugin import config_names, config_path
 from handtraj_plugin.apis import load_config, train
@@ -154,6 +158,37 @@ def test_mlflow_gets_names_that_it_accepts(tmp_path):
     assert logged == {"nlq/R1_at_0.3": 1, "nlq/X_s_ _a_/mIoU": 2}
 
 
+def test_weights_and_biases_gets_the_config_and_no_code(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", wandb := MagicMock())
+    build(VISBACKENDS, dict(type="WandbVisBackend", save_dir=str(tmp_path))).add_config(Config(dict(a=1)))
+    assert [name for name, *_ in wandb.mock_calls] == ["init", "config.update"]
+    assert wandb.init.call_args.kwargs["save_code"] is False and wandb.config.update.call_args.args == ({"a": 1},)
+
+
+def test_seed_is_the_configs_seed(handtraj, data_root, tiny_flags, tmp_path):
+    def weights(name, *options):
+        handtraj(
+            "train", "small/groundnlq", "--data-root", data_root, "--work-dir", tmp_path / name, *tiny_flags, *options
+        )
+        return load(tmp_path / name / "last.pth")["state_dict"]["backbone.video_embed.convs.0.weight"]
+
+    seven = weights("flag", "--seed", 7)
+    assert torch.equal(seven, weights("key", "randomness.seed=7")) and not torch.equal(seven, weights("default"))
+
+
+def test_the_callers_logging_outlasts_a_run(data_root, tiny, tmp_path):
+    logger = MMLogger.get_instance(name := str(tmp_path), log_file=str(log := tmp_path / "own.log"))
+    hub = MessageHub.get_instance(name)
+    with DefaultScope.overwrite_default_scope("mmengine"):
+        last = train("small/groundnlq", data_root, work_dir=tmp_path, cfg_options=tiny | {"experiment_name": name})
+        run_test(last, data_root=data_root)
+        assert DefaultScope.get_current_instance().scope_name == "mmengine"
+    assert MMLogger.get_current_instance() is logger and MessageHub.get_current_instance() is hub
+    print_log("afterwards", "current")
+    assert [line.rpartition(" ")[2] for line in log.read_text().splitlines()] == ["afterwards"]
+    del MMLogger._instance_dict[name]
+
+
 class Killed(BaseException):
     pass
 
@@ -257,6 +292,9 @@ def test_a_loss_that_is_not_finite_names_the_clips(own_root, tiny, tmp_path):
         ("small/nothing", "a=1", "Shipped: ego4d/groundnlq"),
         ("small/handtraj", "model.neck.depth=3", "unexpected keyword argument 'depth'"),
         ("small/handtraj", "optim_wrapper.optimizer.lr=-1", "Invalid learning rate"),
+        ("small/handtraj", "optim_wrapper.optimizer.lr=1e-3,2e-3", "--sweep optim_wrapper.optimizer.lr=0.001,0.002"),
+        ("small/handtraj", "optim_wrapper.optimizer.lr=fast", "lr must be a number, not 'fast'"),
+        ("small/handtraj", "randomness.seed=-1", "the seed must be a whole number from 0"),
         ("small/handtraj", "epochs", "write KEY=VALUE"),
         ("small/handtraj", "dataset.data_prefix.text=nowhere", "nowhere: no such folder of text features"),
     ],

@@ -56,7 +56,7 @@ def test_a_named_checkpoint_resumes_beside_a_copied_best(handtraj, checkpoint, d
     assert status == 0 and "Epoch 2/2: loss" in log and "Epoch 1/2: loss" not in log
     assert "score" in torch.load(tmp_path / "best.pth", weights_only=True)["meta"]
     assert find_latest_checkpoint(tmp_path) == str(tmp_path / "last.pth")
-    assert handtraj("train", "--resume", "small/handtraj", *arguments)[:2] == (0, f"{tmp_path / 'last.pth'}\n")
+    assert handtraj("train", "small/handtraj", "--resume", *arguments)[:2] == (0, f"{tmp_path / 'last.pth'}\n")
 
 
 def test_mmengines_own_checkpoint_hook_resumes(data_root, tiny, tmp_path):

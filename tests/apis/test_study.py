@@ -1,0 +1,120 @@
+"""Sweeps, and which runs a study may reuse. Folds are in test_match.py."""
+
+import json
+import logging
+import shutil
+import sys
+
+import pytest
+import torch
+from mmengine.config import Config
+
+from handtraj_plugin import config_path
+from handtraj_plugin.apis import load_config
+from handtraj_plugin.apis.study import study
+from handtraj_plugin.engine.fingerprint import fingerprint
+from handtraj_plugin.registry import MODELS
+
+HEAD = """
+from handtraj_plugin.models import SegmentHead
+from handtraj_plugin.registry import MODELS
+
+
+@MODELS.register_module(force=True)
+class StudiedHead(SegmentHead):
+    def later(self):
+        from studied_helpers.numbers import SCALE
+"""
+
+
+@pytest.fixture
+def own_config(tmp_path, monkeypatch):
+    (tmp_path / "studied_head.py").write_text(HEAD)
+    (tmp_path / "studied_helpers").mkdir()
+    (tmp_path / "studied_helpers/numbers.py").write_text("SCALE = 1\n")
+    (config := tmp_path / "own.py").write_text(
+        f"_base_ = [{config_path('small/handtraj')!r}]\n"
+        "custom_imports = dict(imports=['studied_head'])\n"
+        "model = dict(head=dict(type='StudiedHead'))\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    yield config
+    del sys.modules["studied_head"], MODELS.module_dict["StudiedHead"]
+
+
+def test_a_run_is_done_again_after_its_code_or_its_start_has_changed(own_config, data_root, tiny, samples, caplog):
+    caplog.set_level(logging.INFO, "handtraj_plugin")
+    folder = own_config.parent
+    start = shutil.copy(samples / "learned.pth", folder / "start.pth")
+
+    def trains():
+        caplog.clear()
+        options = tiny | {"load_from": str(start)}
+        [row] = study(own_config, data_root, seeds=1, work_dir=folder / "runs", workers=1, cfg_options=options)["rows"]
+        assert next(folder.glob("runs/latest/*_own/seed0.json")).samefile(row["predictions"][0])
+        return "1 of 1 runs" in caplog.text
+
+    assert trains()
+    (folder / "studied_head.py").write_text(HEAD + "# only a comment\n")
+    start.touch()
+    assert not trains()
+    (folder / "studied_helpers/numbers.py").write_text("SCALE = 2\n")
+    assert trains()
+    stored = torch.load(start, weights_only=True)
+    stored["state_dict"]["head.reg_scales"] += 0.1
+    torch.save(stored, start)
+    assert trains()
+
+
+def test_our_own_models_and_transforms_count_as_code_and_the_page_does_not():
+    names = {name.removeprefix("handtraj_plugin.") for name, _ in fingerprint(load_config("small/handtraj"))}
+    assert {"models.layers.window", "datasets.transforms.streams", "structures.resampling", "engine.optim"} <= names
+    assert not any(name.startswith(("serve", "cli", "torch", "numpy")) for name in names)
+
+
+def test_code_without_a_file_is_never_taken_for_unchanged():
+    cfg = Config(dict(model=dict(type=type("Typed", (), {"__module__": "a_notebook"}))))
+    assert fingerprint(cfg) != fingerprint(cfg)
+
+
+def test_a_sweep_has_a_row_for_each_value(handtraj, data_root, tiny_flags, tmp_path):
+    command = [
+        "study",
+        "small/handtraj",
+        "--data-root",
+        data_root,
+        "--work-dir",
+        tmp_path,
+        "--seeds",
+        1,
+        "--workers",
+        1,
+    ]
+    command += ["--sweep", "model.neck.slopes=None,[1,2,3,4]", "--sweep", "model.neck.reads_text=False", *tiny_flags]
+    rows = json.loads(handtraj(*command, "--json")[1])["rows"]
+    names = [f"small/handtraj model.neck.slopes={one} model.neck.reads_text=False" for one in ("None", "[1,2,3,4]")]
+    assert [row["name"] for row in rows] == names and list(rows[1]["against"]) == names[:1]
+    stored = [torch.load(row["predictions"][0].replace(".json", "/last.pth"), weights_only=True) for row in rows]
+    assert [one["meta"]["record"]["model"]["neck"]["slopes"] for one in stored] == [None, [1, 2, 3, 4]]
+    _, table, log = handtraj(*command, "--format", "latex")
+    assert "0 of 2 runs" in log and r"reads\_text" in table and "\n% In percent" in table
+
+
+@pytest.mark.parametrize(
+    "sweep, message",
+    [
+        ("model.neck.gate", "write KEY=A,B,C"),
+        ("model.neck.gate=clip,,step", "write KEY=A,B,C"),
+        ("model.neck.window=[1,2", "write KEY=A,B,C"),
+        ("model.neck.gate=clip,clip", "given twice"),
+        ("model.neck.gate=clip,stpe", "not 'stpe'"),
+        ("optim_wrapper.optimizer.lr=0.1,fast", "must be a number"),
+        ("load_from=None,absent.pth", "absent.pth"),
+        ("gate=1,2", "has no key 'gate'"),
+    ],
+)
+def test_a_sweep_that_cannot_work_is_refused_before_any_training(handtraj, data_root, tmp_path, sweep, message):
+    status, _, log = handtraj(
+        "study", "small/handtraj", "--data-root", data_root, "--work-dir", tmp_path, "--sweep", sweep
+    )
+    assert status == 1 and message in log and not list(tmp_path.iterdir())
