@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, option or installation is not usable. The message names it and the cause."""
 
 
+class SetupError(InputError):
+    """No fault of the video at hand, so the next one would fail too: an unusable encoder, or a full disk."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra provides it."""
     try:

@@ -32,7 +32,10 @@ OPTIMIZERS = _child(root.OPTIMIZERS)
 PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS)
 VISUALIZERS = _child(root.VISUALIZERS)
 
-ENCODERS = Registry("frozen encoder", scope=SCOPE, locations=[f"{SCOPE}.extractors.encoders"])
+_ENCODER_FILES = ("clip", "siglip")
+ENCODERS = Registry(
+    "frozen encoder", scope=SCOPE, locations=[f"{SCOPE}.extractors.encoders.{name}" for name in _ENCODER_FILES]
+)
 
 
 def build(registry: Registry, config: Any, **defaults: Any) -> Any:

@@ -35,9 +35,9 @@ def generated_scan(duration_sec: float, like: np.ndarray) -> Callable[..., Scan]
     """Stands in for decoding a video: the rows of ``like`` in a random order."""
     rng = np.random.default_rng(0)
 
-    def scan(path: Path, step_sec: float, *, encoder: object, detector: object, **_: Any) -> Scan:
+    def scan(path: Path, step_sec: float, *, encoder: object, detector: object, stride: int = 1, **_: Any) -> Scan:
         steps = round(duration_sec / step_sec)
-        features = like[rng.integers(len(like), size=steps)] if encoder else None
+        features = like[rng.integers(len(like), size=steps)[::stride]] if encoder else None
         hands = HandTrack(rng.random((steps, 2, 21, 4), np.float32), np.arange(steps) * step_sec) if detector else None
         return Scan(features, hands, duration_sec, (640, 360))
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InputError, require
 from ..extractors.cache import VideoCache
 from ..extractors.defaults import DEFAULT_STEP_SEC
+from ..extractors.entries import Entries
 from ..extractors.hands import TRACKER_VERSION, HandDetector, require_mediapipe
 from ..extractors.ranks import cores, own_share, wait_for_other_ranks
 from ..extractors.recipes import claim, is_finished, recipe, stored_method
@@ -55,7 +56,7 @@ def extract_hands(
     require_mediapipe()
     detector = detector or HandDetector()
     settings = {"step_sec": step_sec, "version": TRACKER_VERSION, **detector.settings}
-    job = _Job(folder, settings, VideoCache(video_cache_dir() if cache else None, None, step_sec), detector)
+    job = _Job(folder, settings, VideoCache(Entries(video_cache_dir() if cache else None), None, step_sec), detector)
     yield from _run(job, found, workers or cores(), _HAND_WORKER_LIFETIME)
 
 
@@ -78,8 +79,13 @@ def extract_video(
     held = stored_method(store)
     method = encoder.choose_method(method or (held if held in encoder.methods else None))
     claim(store, encoder.kind, step_sec, method)
-    shared = VideoCache(video_cache_dir() if cache else None, encoder, step_sec, method)
-    job = _Job(store.path, {"step_sec": step_sec, **encoder.frame_settings(method)}, shared, threads=cores() // workers)
+    shared = VideoCache(Entries(video_cache_dir() if cache else None), encoder, step_sec, method)
+    job = _Job(
+        store.path,
+        {"step_sec": step_sec, **encoder.step_settings(method, step_sec)},
+        shared,
+        threads=cores() // workers,
+    )
     yield from _run(job, found, workers, _ENCODER_WORKER_LIFETIME)
 
 

@@ -17,6 +17,7 @@ class Indexed(NamedTuple):
 def index(videos: Paths, inferencer: NLQInferencer | None = None, *, hands: bool = False) -> Indexed:
     """Encode what is new or changed, for ``inferencer`` or else the untrained mode. Bad files are skipped."""
     library = (inferencer or NLQInferencer()).library(videos)
+    library.require_videos()
     require_writable(video_cache_dir(), folder=True)
     with progress_bar() as progress:
         encoded = library.index(progress, hands, keep=False)

@@ -1,9 +1,13 @@
-"""The one cache of encoded videos, for ``extract``, ``index`` and ``ask``: a file for features and one for hands."""
+"""The one cache of encoded videos, for ``extract``, ``index`` and ``ask``. No frame is encoded twice.
+
+A video has an entry for its features at each step that was asked for, and one for its hands. Rows of a pass that has
+not ended, and of single frames, are parts that hold ``times_ms`` and ``features``.
+"""
 
 import hashlib
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,104 +15,193 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from ..errors import InputError
-from ..fileio.arrays import Npz, reading
-from ..fileio.atomic import atomic_write
 from ..fileio.features import FeatureMeta
 from ..structures import HandTrack
 from ..video.finding import clip_name
 from ..video.origin import READER_VERSION, identity
+from ..video.reader import open_video
 from .encoded_clip import EncodedClip
+from .entries import Entries, Entry
 from .hands import TRACKER_VERSION, HandDetector
 from .recipes import recipe
-from .scan import Scan, scan_video
+from .scan import Progress, Scan, leading_rows, scan_times, scan_video
 
 if TYPE_CHECKING:
     from .encoders import FrozenEncoder
 
 logger = logging.getLogger(__name__)
 
-Entry = dict[str, Any]  # arrays by name
-Progress = Callable[[float], object]
+OnPart = Callable[[EncodedClip], object]
+_PART_SEC = 10.0  # of work, between two parts
 
 
 class VideoCache:
-    """Holds the last video in memory, and every video in ``folder`` unless that is None.
+    """Features of one step in ``stride``, and hands in every step. Without an ``encoder`` it serves only hands.
 
-    ``method`` is one of ``encoder.methods``, by default the first. Without an ``encoder`` it serves only hands.
+    ``method`` is one of ``encoder.methods``, by default the first.
     """
 
     def __init__(
-        self, folder: Path | None, encoder: "FrozenEncoder | None", step_sec: float, method: str | None = None
+        self,
+        entries: Entries,
+        encoder: "FrozenEncoder | None",
+        step_sec: float,
+        method: str | None = None,
+        *,
+        stride: int = 1,
     ) -> None:
-        self._folder, self._encoder, self._step_sec = folder, encoder, step_sec
+        self._entries, self._encoder, self._step_sec, self._stride = entries, encoder, step_sec, stride
+        self.row_sec = step_sec * stride
         self.method = encoder.choose_method(method) if encoder else "exact"
-        self._settings = encoder.frame_settings(self.method) if encoder else None
-        self._held: dict[str, Entry] = {}
+        self._settings = encoder.step_settings(self.method, step_sec) if encoder else {}
 
     def has(self, video: Path, detector: HandDetector | None = None) -> bool:
         """Whether ``encode`` would have nothing to do. It decodes nothing, and loads no model and no features."""
-        return all(self._load(key, only="duration_sec") for key in self._keys(video, detector) if key)
+        has_frames = not self._encoder or any(self._entries.has(self._key(video, sec)) for sec, _ in self._wholes())
+        return has_frames and (not detector or self._entries.has(self._hands_key(video, detector)))
 
-    def load(self, video: Path, detector: HandDetector | None = None) -> EncodedClip | None:
-        """What is cached, or None where any of it is missing or damaged."""
-        frames, hands = map(self._load, self._keys(video, detector))
-        return self._clip(video, _joined(frames, hands)) if frames and (hands or not detector) else None
-
-    def encode(self, video: Path, detector: HandDetector | None, progress: Progress | None = None) -> EncodedClip:
+    def encode(
+        self,
+        video: Path,
+        detector: HandDetector | None,
+        progress: Progress | None = None,
+        on_part: OnPart | None = None,
+    ) -> EncodedClip:
         """As ``scan``, with a progress bar unless ``progress`` is given."""
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         name, hidden = video.name.encode(errors="replace").decode(), bool(progress) or None
         with tqdm(desc=name, total=1, bar_format=layout, leave=False, delay=0.5, disable=hidden) as bar:
-            return self._clip(video, self.scan(video, detector, progress or (lambda share: bar.update(share - bar.n))))
+            scan = self.scan(video, detector, progress or (lambda share: bar.update(share - bar.n)), on_part)
+        assert scan.features is not None
+        return replace(self._clip(video, scan.features, scan.duration_sec), hands=scan.hands)
 
-    def scan(self, video: Path, detector: HandDetector | None, progress: Progress) -> Scan:
-        """Whatever the cache lacks is computed in one pass over the video."""
-        frames_key, hands_key = self._keys(video, detector)
-        frames, hands = self._load(frames_key), self._load(hands_key)
-        encoder, detector = None if frames else self._encoder, None if hands else detector
-        if encoder or detector:
-            new = scan_video(
-                video, self._step_sec, encoder=encoder, detector=detector, progress=progress, method=self.method
-            )
-            shape: Entry = {"duration_sec": new.duration_sec, "frame_size": new.frame_size}
-            if new.features is not None:
-                frames = self._save(frames_key, features=new.features, **shape)
-            if new.hands is not None:
-                hands = self._save(hands_key, landmarks=new.hands.landmarks, times=new.hands.times, **shape)
-        self._held = {frames_key: frames, hands_key: hands}
+    def begun(self, video: Path) -> EncodedClip | None:
+        """The beginning of a video that ``handtraj index`` is encoding now, in another process."""
+        if self._entries.is_being_filled(self._key(video, self.row_sec)) and 0 in (rows := self._known_rows(video)):
+            return self._beginning(video, rows)
+        return None
+
+    def scan(
+        self, video: Path, detector: HandDetector | None, progress: Progress, on_part: OnPart | None = None
+    ) -> Scan:
+        """Whatever the cache lacks is computed in one pass. ``on_part`` is now and then given the rows so far."""
+        hands_key = self._hands_key(video, detector) if detector else ""
+        frames, hands = self._whole(video), self._entries.load(hands_key) if detector else {}
+        detector = None if hands else detector
+        if self._encoder and not frames:
+            key = self._key(video, self.row_sec)
+            with self._entries.filling(key):
+                new = self._scan_in_parts(video, key, detector, progress, on_part)
+                frames = self._entries.save(key, features=new.features, **_shape(new))
+            self._entries.drop_parts(key)
+        elif detector:
+            new = scan_video(video, self._step_sec, encoder=None, detector=detector, progress=progress)
+        if detector and new.hands is not None:
+            hands = self._entries.save(hands_key, landmarks=new.hands.landmarks, times=new.hands.times, **_shape(new))
         return _joined(frames, hands)
 
-    def _clip(self, video: Path, scan: Scan) -> EncodedClip:
-        assert self._encoder is not None and scan.features is not None
-        meta = FeatureMeta(self._encoder.kind, self._step_sec, {"method": self.method})
-        return EncodedClip(clip_name(video), scan.features, meta, scan.hands, video, scan.duration_sec)
+    def frames_at(self, video: Path, times_sec: Sequence[float]) -> np.ndarray:
+        """``(len(times_sec), C)`` features of steps at any times, in any order. Past the end is the last frame."""
+        assert self._encoder is not None
+        wanted = dict(zip(_ms(times_sec).tolist(), times_sec, strict=True))
+        rows = {}
+        for times_ms, features in self._known(video):
+            is_wanted = np.isin(times_ms, list(wanted))
+            rows |= dict(zip(times_ms[is_wanted].tolist(), features[is_wanted], strict=True))
+        if missing := sorted(wanted.keys() - rows.keys()):
+            key, rising = self._key(video, None), [max(0.0, wanted[time_ms]) for time_ms in missing]
+            features = scan_times(video, rising, self._encoder, self.method, self._step_sec)
+            self._entries.add_part(key, times_ms=np.array(missing), features=features)
+            rows |= dict(zip(missing, features, strict=True))
+        return np.array([rows[time_ms] for time_ms in _ms(times_sec).tolist()], np.float32)
 
-    def _keys(self, video: Path, detector: HandDetector | None) -> tuple[str, str]:
-        """Of the features and of the hands: hashes of all that they depend on, and empty for what is not wanted."""
-        common: Entry = {"video": identity(video), "modified": video.stat().st_mtime_ns}
-        common |= {"reader": READER_VERSION, "step_sec": float(self._step_sec)}
-        return (
-            _key(**common, **self._settings) if self._settings else "",
-            _key(**common, **detector.settings, version=TRACKER_VERSION) if detector else "",
-        )
+    def _scan_in_parts(
+        self, video: Path, key: str, detector: HandDetector | None, progress: Progress, on_part: OnPart | None
+    ) -> Scan:
+        rows = self._known_rows(video)
+        kept, due = leading_rows(rows), time.monotonic() + _PART_SEC
 
-    def _load(self, key: str, only: str | None = None) -> Entry:
-        """Empty where the entry is absent or damaged."""
-        if not key or key in self._held or self._folder is None:
-            return self._held.get(key, {})
-        with suppress(InputError), reading(key), Npz(self._folder / f"{key}.npz") as archive:
-            return {name: archive.array(name) for name in ([only] if only else archive.names)}
+        def keep() -> None:
+            nonlocal kept
+            if new := range(kept, leading_rows(rows, kept)):
+                kept, times_ms = new.stop, _ms(np.array(new) * self.row_sec)
+                self._entries.add_part(key, times_ms=times_ms, features=np.stack([rows[row] for row in new]))
+
+        def report(share: float) -> None:
+            nonlocal due
+            if time.monotonic() >= due and 0 in rows:
+                keep()
+                if on_part:
+                    on_part(self._beginning(video, rows))
+                due = time.monotonic() + _PART_SEC
+            progress(share)
+
+        options: dict[str, Any] = dict(method=self.method, stride=self._stride, rows=rows)
+        try:
+            return scan_video(
+                video, self._step_sec, encoder=self._encoder, detector=detector, progress=report, **options
+            )
+        except BaseException:  # above all, an interruption
+            keep()
+            raise
+
+    def _wholes(self) -> list[tuple[float, int]]:
+        """The steps of the entries that hold all the rows, and which of their rows to take."""
+        return [(self.row_sec, 1), (self.row_sec / 2, 2)]
+
+    def _whole(self, video: Path) -> Entry:
+        for row_sec, every in self._wholes() if self._encoder else ():
+            if entry := self._entries.load(self._key(video, row_sec)):
+                return entry | {"features": np.ascontiguousarray(entry["features"][::every])}
         return {}
 
-    def _save(self, key: str, **arrays: Any) -> Entry:
-        if self._folder is not None:
-            try:
-                with atomic_write(self._folder / f"{key}.npz") as file:
-                    np.savez(file, **arrays)
-            except InputError as error:  # no reason to withhold the answer
-                logger.warning("Not cached: %s", error)
-        return arrays
+    def _known(self, video: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Times in milliseconds with their features: of single frames, and at this step, twice and half of it."""
+        for row_sec in (None, 2 * self.row_sec, self.row_sec / 2, self.row_sec):
+            key = self._key(video, row_sec)
+            yield from ((part["times_ms"], part["features"]) for part in self._entries.parts(key))
+            if row_sec and (entry := self._entries.load(key)):
+                yield _ms(np.arange(len(entry["features"])) * row_sec), entry["features"]
+
+    def _known_rows(self, video: Path) -> dict[int, np.ndarray]:
+        rows: dict[int, np.ndarray] = {}
+        for times_ms, features in self._known(video):
+            nearest = np.rint(times_ms / 1000 / self.row_sec).astype(int)
+            is_row = _ms(nearest * self.row_sec) == times_ms
+            rows |= dict(zip(nearest[is_row].tolist(), features[is_row], strict=True))
+        return rows
+
+    def _beginning(self, video: Path, rows: dict[int, np.ndarray]) -> EncodedClip:
+        features = np.stack([rows[row] for row in range(leading_rows(rows))])
+        with open_video(video, 1) as opened:
+            duration_sec = max(opened.declared_sec, len(features) * self.row_sec)
+        return replace(self._clip(video, features, duration_sec), is_partial=True)
+
+    def _clip(self, video: Path, features: np.ndarray, duration_sec: float) -> EncodedClip:
+        assert self._encoder is not None
+        meta = FeatureMeta(self._encoder.kind, self.row_sec, {"method": self.method})
+        return EncodedClip(clip_name(video), features, meta, None, video, duration_sec)
+
+    def _key(self, video: Path, row_sec: float | None) -> str:
+        """Of the features at a step, or with None of single frames."""
+        return _hash(video, step_sec=row_sec and float(row_sec), **self._settings)
+
+    def _hands_key(self, video: Path, detector: HandDetector) -> str:
+        return _hash(video, step_sec=float(self._step_sec), **detector.settings, version=TRACKER_VERSION)
+
+
+def _hash(video: Path, **settings: Any) -> str:
+    """Of all that an entry depends on. The video's name and place are no part of it."""
+    common = {"video": identity(video), "modified": video.stat().st_mtime_ns, "reader": READER_VERSION}
+    return hashlib.sha256(recipe(**common, **settings).encode()).hexdigest()[:32]
+
+
+def _ms(times_sec: Sequence[float] | np.ndarray) -> np.ndarray:
+    return np.rint(1000 * np.asarray(times_sec, np.float64).clip(0)).astype(np.int64)
+
+
+def _shape(scan: Scan) -> Entry:
+    return {"duration_sec": scan.duration_sec, "frame_size": scan.frame_size}
 
 
 def _joined(frames: Entry, hands: Entry) -> Scan:
@@ -116,7 +209,3 @@ def _joined(frames: Entry, hands: Entry) -> Scan:
     width, height = map(int, either["frame_size"])
     scan = Scan(frames.get("features"), None, float(either["duration_sec"]), (width, height))
     return replace(scan, hands=HandTrack(hands["landmarks"], hands["times"], scan.frame_size)) if hands else scan
-
-
-def _key(**ingredients: Any) -> str:
-    return hashlib.sha256(recipe(**ingredients).encode()).hexdigest()[:32]

@@ -23,6 +23,7 @@ class EncodedClip:
     hands: HandTrack | None = None
     video: Path | None = None
     duration_sec: float | None = None
+    is_partial: bool = False  # it is still being encoded, and ``features`` end before ``duration_sec``
 
 
 def stored_clip(store: FeatureStore, name: str, *, with_hands: bool) -> EncodedClip:

@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,18 +11,22 @@ import numpy as np
 import torch
 
 from ..errors import InputError
-from ..extractors.cache import Progress, VideoCache
-from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_STEP_SEC
+from ..extractors.cache import OnPart, VideoCache
+from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_STEP_SEC, UNTRAINED_STRIDE
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.encoders import FrozenEncoder, build_encoder
+from ..extractors.entries import Entries
 from ..extractors.hand_model import hand_model
 from ..extractors.hands import HandDetector, require_mediapipe
+from ..extractors.scan import Progress
 from ..fileio.folders import cache_dir, video_cache_dir
 from ..structures import HandTrack
 from .found import encode_unrelated
 
 if TYPE_CHECKING:
     from .trained_model import TrainedModel
+
+logger = logging.getLogger(__name__)
 
 EncoderSource = str | Path | FrozenEncoder | None
 _UNKNOWN = {
@@ -46,8 +52,9 @@ class FrozenModels:
         self.model, self.uses_disk, self.device = model, cache, device
         self._encoder_source, self._text_source = encoder, text_encoder
         self._hand_model, self._method = hand_model, method
+        self._entries = Entries(video_cache_dir() if cache else None)
         # Frames and text mostly share one model, and so do the copies that ``for_model`` makes.
-        self._build_once = functools.cache(functools.partial(build_encoder, device=device))
+        self.build_encoder = functools.cache(functools.partial(build_encoder, device=device))
 
     def for_model(self, model: "TrainedModel | None") -> "FrozenModels":
         """The same settings and weights for another model. Raises if they do not fit it."""
@@ -56,6 +63,13 @@ class FrozenModels:
         for name in ("encoder", "text_encoder", "cache", "shares_space", "unrelated"):
             vars(other).pop(name, None)
         other.check()
+        return other
+
+    def for_filling(self) -> "FrozenModels":
+        """The same, for filling the cache: it holds no video in memory, and raises where one cannot be kept."""
+        other = copy.copy(self)
+        other._entries = Entries(video_cache_dir() if self.uses_disk else None, must_keep=True)
+        vars(other).pop("cache", None)
         return other
 
     def check(self) -> None:
@@ -67,6 +81,11 @@ class FrozenModels:
     @property
     def step_sec(self) -> float:
         return self.model.features["step_sec"] if self.model else DEFAULT_STEP_SEC
+
+    @property
+    def stride(self) -> int:
+        """Videos are indexed at one step in this many."""
+        return 1 if self.model else UNTRAINED_STRIDE
 
     @property
     def needs_hands(self) -> bool:
@@ -97,7 +116,7 @@ class FrozenModels:
     @functools.cached_property
     def cache(self) -> VideoCache:
         method = self._method or (self.model.features["video_method"] if self.model else None)
-        cache = VideoCache(self._folder, self.encoder, self.step_sec, method)
+        cache = VideoCache(self._entries, self.encoder, self.step_sec, method, stride=self.stride)
         if self.model:
             self.model.note_method(cache.method)
         return cache
@@ -108,27 +127,47 @@ class FrozenModels:
         folder = cache_dir() / "texts" if self.uses_disk else None
         return encode_unrelated(self.text_encoder, folder, as_tokens=not self.shares_space)
 
-    def encode(self, video: Path, *, with_hands: bool, progress: Progress | None = None) -> EncodedClip:
-        return self.cache.encode(video, self.detector if with_hands else None, progress)
+    def encode(
+        self, video: Path, *, with_hands: bool, progress: Progress | None = None, on_part: OnPart | None = None
+    ) -> EncodedClip:
+        """The video as it is searched. Of one that ``handtraj index`` is encoding now, only what that has done."""
+        if not with_hands and (begun := self.cache.begun(video)):
+            logger.warning(
+                "%s: is still being indexed, so only its first %.0f s of %.0f s are searched",
+                *(video, len(begun.features) * self.cache.row_sec, begun.duration_sec),
+            )
+            return begun
+        return self.cache.encode(video, self.detector if with_hands else None, progress, on_part)
+
+    def encode_for_training(self, video: Path, progress: Progress | None = None) -> EncodedClip:
+        """The whole video at every step, without hands."""
+        return self._every_step(self.encoder).encode(video, None, progress)
+
+    def frames_at(self, video: Path, times_sec: Sequence[float], encoder: EncoderSource = None) -> np.ndarray:
+        """``(len(times_sec), C)`` embeddings of the frames on screen then, by the index's encoder or another one.
+
+        They are kept in the cache, and those of a step that is there already cost nothing.
+        """
+        chosen = self.encoder if encoder is None else self.build_encoder(encoder)
+        return self._every_step(chosen).frames_at(video, times_sec)
 
     def hands(self, video: Path, progress: Progress) -> HandTrack | None:
         """The hands alone, from the cache or else from the video."""
-        return VideoCache(self._folder, None, self.step_sec).scan(video, self.detector, progress).hands
+        return VideoCache(self._entries, None, self.step_sec).scan(video, self.detector, progress).hands
 
-    @property
-    def _folder(self) -> Path | None:
-        return video_cache_dir() if self.uses_disk else None
+    def _every_step(self, encoder: FrozenEncoder) -> VideoCache:
+        return VideoCache(self._entries, encoder, self.step_sec, self.cache.method if encoder is self.encoder else None)
 
     def _build(self, part: str, source: EncoderSource, option: str) -> FrozenEncoder:
         """The encoder for ``part``, if it fits the checkpoint. What a checkpoint names is never loaded unasked."""
         if self.model is None:
-            return self._build_once(source)
+            return self.build_encoder(source)
         kind, checkpoint = self.model.features[f"{part}_kind"], self.model.checkpoint
         if source is None and kind is None:
             raise InputError(f"{checkpoint}: does not say which encoder made its {part} features. {_UNKNOWN[part]}")
         if source is None and kind != DEFAULT_ENCODER:
             raise InputError(f"{checkpoint}: was trained on {part} features of '{kind}'; pass that model with {option}")
-        encoder = self._build_once(source)
+        encoder = self.build_encoder(source)
         self.model.check(encoder.source, **{f"{part}_kind": encoder.kind})
         return encoder
 

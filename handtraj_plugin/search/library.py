@@ -2,21 +2,24 @@
 
 import logging
 import os
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from tqdm import tqdm
 
-from ..errors import InputError
-from ..extractors.cache import Progress
+from ..errors import InputError, SetupError
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.encoders import FrozenEncoder
 from ..extractors.hands import has_mediapipe
+from ..extractors.scan import Progress
+from ..extractors.threads import device_turn
 from ..structures import HandTrack
-from ..video.finding import list_videos
+from ..video.finding import existing_path, list_videos, videos_below
 from .answer import Answer
 from .frozen import FrozenModels
 from .ranking import Search, Searchable, checked_questions
@@ -24,28 +27,40 @@ from .ranking import Search, Searchable, checked_questions
 logger = logging.getLogger(__name__)
 
 Paths = str | Path | Iterable[str | Path]
+NamedProgress = Callable[[float, str], object]  # is told the share that is done, and the name of the video at hand
 
 
 class Library:
     """The videos in some folders or files, named by their path below what these have in common.
 
     ``NLQInferencer.library`` makes one. It writes only to the cache. Questions may be asked from other threads while
-    it indexes or changes its model, and are answered from what is ready.
+    it indexes or changes its model, and are answered from what is ready, which includes the beginning of a long video.
     """
 
     def __init__(self, frozen: FrozenModels, paths: Paths) -> None:
-        self._paths = [paths] if isinstance(paths, str | Path) else list(paths)
-        self.videos: dict[str, Path] = self._list()
+        self._paths = [existing_path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+        if not self._paths:
+            raise InputError("give at least one video or folder")
+        self.videos: dict[str, Path] = _named_videos(self._paths)
         self.failed: dict[str, str] = {}  # by name, why a file cannot be used
+        self.revision = 0  # grows whenever a question might get another answer
         self._search, self._first_model = Search(frozen), frozen.model
         self._clips: dict[str, Searchable] = {}
         self._versions: dict[str, object] = {}  # of each file, when it was read
         self._hands: dict[str, HandTrack | None] = {}  # only where no cache on the disk has them
-        self._asking, self._working = threading.Lock(), threading.Lock()
+        self._working = threading.Lock()  # held while a video is encoded
+        self._changing = threading.Lock()  # held for an instant, to replace or read the clips and the search together
 
     @property
     def indexed(self) -> list[str]:
+        """The videos that can be searched, wholly or in part."""
         return [name for name in self.videos if name in self._clips]
+
+    @property
+    def partial(self) -> dict[str, float]:
+        """The videos that are indexed only in part, with the seconds that can be searched."""
+        clips = {name: one.clip for name, one in self._clips.items() if one.clip.is_partial}
+        return {name: len(clip.features) * (clip.meta.step_sec or 0) for name, clip in clips.items()}
 
     @property
     def encoder(self) -> FrozenEncoder:
@@ -55,45 +70,53 @@ class Library:
     def checkpoint(self) -> Path | None:
         return Path(self._frozen.model.checkpoint) if self._frozen.model else None
 
-    def index(
-        self, progress: Callable[[float, str], object] | None = None, hands: bool = False, *, keep: bool = True
-    ) -> list[str]:
+    def require_videos(self) -> None:
+        """An empty folder may be waited on, but not asked about."""
+        if not self.videos:
+            list_videos(self._paths)
+
+    def drop_stale(self) -> bool:
+        """Forget the videos that were deleted or replaced, and say whether there were any. It waits for nothing."""
+        stale = [name for name in self._clips if self._is_stale(name)]
+        for name in stale:
+            self._forget(name)
+        return bool(stale)
+
+    def has_changes(self) -> bool:
+        """Whether ``index`` would find a video that is new, changed, gone or unfinished."""
+        return self._list() != self.videos or bool(self.partial) or any(map(self._is_stale, self.videos))
+
+    def index(self, progress: NamedProgress | None = None, hands: bool = False, *, keep: bool = True) -> list[str]:
         """Look at the folders again, encode what is new or changed, and return those videos' names.
 
         A bad file is logged and put in ``failed``. ``progress`` is told the share of the bytes to be encoded that is
         done, and the video's name. Hands are tracked if the model reads them, or with ``hands``. Without ``keep`` it
-        only fills the cache, in little memory.
+        only fills the cache, in little memory, and raises if that cannot be written.
         """
-        self._frozen.check()
-        with self._asking:
-            if self._frozen.shares_space:
-                _ = self._frozen.unrelated  # an encoder that cannot be loaded is no fault of the videos
+        with self._working:
+            self.videos, self.failed = self._list(), {}
+            self.drop_stale()
+        with device_turn(self._frozen.device):
+            self._frozen.check()
+            if keep and self.videos and self._frozen.shares_space:
+                _ = self._frozen.unrelated  # so that the first question does not wait for them
         with_hands = self._frozen.needs_hands or (hands and has_mediapipe())
         if with_hands:
             _ = self._frozen.detector
-        with self._working:
-            self.videos = self._list()
-            for name in [name for name, was in self._versions.items() if _version(self.videos.get(name)) != was]:
-                self._forget(name)
-            self.failed = {}
-        sizes = {name: _size(path) for name, path in self.videos.items() if not self._is_encoded(name, with_hands)}
-        done, total = 0, sum(sizes.values())
-        for name in sorted(self.videos, key=sizes.__contains__):  # what is cached can be searched at once
-            size = sizes.get(name, 0)
-
-            def report(share: float, name: str = name, size: int = size, done: int = done) -> None:
-                if progress and size:
-                    progress((done + share * size) / total, name)
-
-            report(0)
+        videos = self.videos
+        sizes = {name: _size(path) for name, path in videos.items() if not self._is_encoded(name, with_hands)}
+        cached = [(name, lambda share: None) for name in videos if name not in sizes and keep]
+        for name, report in chain(cached, _shares(sizes, progress)):  # what is cached can be searched at once
             try:
                 with self._working:
-                    self._add(name, with_hands and name in sizes, report, keep=keep, is_cached=name not in sizes)
+                    self._add(name, videos[name], with_hands and name in sizes, report, keep=keep)
+            except SetupError:
+                raise
             except InputError as error:
                 logger.warning("Skipped %s", error)
-                self.failed = self.failed | {name: str(error)}
-            report(1)
-            done += size
+                self.failed = self.failed | {name: _as_text(str(error))}
+                if name in self.partial:
+                    self._put(name, None)
         return [name for name in sizes if name not in self.failed]
 
     def ask(self, question: str, refine: bool = True) -> Answer:
@@ -102,11 +125,9 @@ class Library:
     def ask_all(self, questions: Sequence[str], refine: bool = True) -> list[Answer]:
         """The best distinct moments among the videos that are indexed. Without ``refine`` no video is read."""
         texts = checked_questions(questions)
-        with self._asking:
-            if not self._clips:
-                cause = "none of the videos can be read" if self.failed else "no video is indexed yet"
-                raise InputError(f"{self._paths[0]}: {cause}")
-            return self._search.answer(self._clips, texts, distinct=True, refine=refine)
+        search, clips = self._ready()
+        with device_turn(search.frozen.device):
+            return search.answer(clips, texts, distinct=True, refine=refine)
 
     def clip(self, name: str, hands: bool = True) -> EncodedClip:
         """An indexed video. Hands that the cache lacks are tracked now, where MediaPipe is installed."""
@@ -115,75 +136,115 @@ class Library:
         wanted = hands and has_mediapipe()
         return replace(searchable.clip, hands=self._track(self._frozen, name) if wanted else None)
 
+    def training_clip(self, name: str, progress: Progress | None = None) -> EncodedClip:
+        """As ``clip``, but whole and at every step. Only the frames that the index left out are encoded."""
+        clip, frozen, report = self.clip(name, hands=False), self._frozen, progress or (lambda share: None)
+        if clip.is_partial or clip.meta.step_sec != frozen.step_sec:
+            clip = frozen.encode_for_training(self.videos[name], lambda share: report(share / 2))
+        hands = self._track(frozen, name, lambda share: report((1 + share) / 2)) if has_mediapipe() else None
+        return replace(clip, hands=hands)
+
     def stored_hands(self, name: str) -> HandTrack | None:
         """The video's hands if they have been tracked."""
         return self.clip(name).hands if has_mediapipe() and self._is_encoded(name, with_hands=True) else None
 
-    def use(self, checkpoint: str | Path | None) -> None:
-        """Answer with another model from now on, or untrained with None. On an error nothing changes."""
+    def use(self, checkpoint: str | Path | None, progress: NamedProgress | None = None) -> None:
+        """Answer with another model from now on, or untrained with None. On an error nothing changes.
+
+        The earlier model goes on answering while the frames and hands that the new one needs are filled in.
+        """
         from .trained_model import TrainedModel
 
         with self._working:
             old, model = self._frozen, self._first_model  # which has its config and options, as the file may not
-            if checkpoint is None or model is None or Path(checkpoint) != Path(model.checkpoint):
-                model = None if checkpoint is None else TrainedModel(None, checkpoint, device=old.device)
-            frozen = old.for_model(model)
-            same_features = (frozen.step_sec, frozen.cache.method) == (old.step_sec, old.cache.method)
-            search, clips = Search(frozen), {}
-            for name, searchable in self._clips.items():
-                clip = searchable.clip if same_features else frozen.encode(self.videos[name], with_hands=False)
-                clips[name] = self._prepared(search, name, clip)
-            with self._asking:
-                self._search, self._clips = search, clips
+            with device_turn(old.device):
+                if checkpoint is None or model is None or Path(checkpoint) != Path(model.checkpoint):
+                    model = None if checkpoint is None else TrainedModel(None, checkpoint, device=old.device)
+                frozen = old.for_model(model)
+            same_features = (frozen.cache.row_sec, frozen.cache.method) == (old.cache.row_sec, old.cache.method)
+            self.drop_stale()
+            search, earlier, clips = Search(frozen), self._clips, {}
+            for name, report in _shares({name: len(one.clip.features) for name, one in earlier.items()}, progress):
+                clip = earlier[name].clip
+                if clip.is_partial or not same_features:
+                    with_hands = frozen.needs_hands and name not in self._hands
+                    clip = frozen.encode(self.videos[name], with_hands=with_hands, progress=report)
+                clips[name] = self._prepared(search, name, clip, report)
+            with self._changing:
+                self._search, self._clips = search, {name: clips[name] for name in self._clips}
+                self.revision += 1
 
     @property
     def _frozen(self) -> FrozenModels:
         return self._search.frozen
 
+    def _ready(self) -> tuple[Search, dict[str, Searchable]]:
+        self.drop_stale()
+        with self._changing:
+            search, clips = self._search, self._clips
+        if not clips:
+            self.require_videos()
+            cause = "none of the videos can be read" if self.failed else "no video is indexed yet"
+            raise InputError(f"{self._paths[0]}: {cause}")
+        return search, clips
+
     def _list(self) -> dict[str, Path]:
-        if not self._paths:
-            raise InputError("give at least one video or folder")
-        videos = [Path(os.path.abspath(video)) for video in list_videos(self._paths)]
-        top = os.path.commonpath(
-            [*(os.path.abspath(p) for p in self._paths if os.path.isdir(p)), *(v.parent for v in videos)]
-        )
-        return {video.relative_to(top).as_posix(): video for video in videos}
+        """A file or folder that was there at the start, and is gone now, has no videos."""
+        return _named_videos([path for path in self._paths if os.path.exists(path)])
+
+    def _is_stale(self, name: str) -> bool:
+        return name not in self._versions or self._versions.get(name) != _version(self.videos.get(name))
+
+    def _is_whole(self, name: str) -> bool:
+        return (searchable := self._clips.get(name)) is not None and not searchable.clip.is_partial
 
     def _is_encoded(self, name: str, with_hands: bool) -> bool:
-        if name in self._clips and (not with_hands or name in self._hands):
+        if self._is_whole(name) and (not with_hands or name in self._hands):
             return True
         try:
             return self._frozen.cache.has(self.videos[name], self._frozen.detector if with_hands else None)
         except (InputError, OSError):  # reported when it is read
             return False
 
-    def _add(self, name: str, with_hands: bool, progress: Progress, *, keep: bool, is_cached: bool) -> None:
-        if name in self._clips:
-            if with_hands:
-                self._track(self._frozen, name, progress)
-        elif keep or not is_cached:
-            version = _version(self.videos[name])
-            clip = self._frozen.encode(self.videos[name], with_hands=with_hands, progress=progress)
-            if with_hands and not self._frozen.uses_disk:
-                self._hands[name] = clip.hands
+    def _add(self, name: str, video: Path, with_hands: bool, progress: Progress, *, keep: bool) -> None:
+        def show(clip: EncodedClip) -> None:
             self._versions[name] = version
-            if keep:
-                self._clips = self._clips | {name: self._prepared(self._search, name, clip)}
+            self._put(name, self._prepared(self._search, name, clip))
 
-    def _prepared(self, search: Search, name: str, clip: EncodedClip) -> Searchable:
-        hands = (clip.hands or self._track(search.frozen, name)) if search.frozen.needs_hands else None
-        return search.prepare(replace(clip, hands=hands))
+        frozen, version = self._frozen, _version(video)
+        if not keep:
+            frozen.for_filling().encode(video, with_hands=with_hands, progress=progress)
+        elif not self._is_whole(name):
+            self._versions[name] = version
+            on_part = None if frozen.needs_hands else show  # hands are known only at the end
+            clip = frozen.encode(video, with_hands=with_hands, progress=progress, on_part=on_part)
+            if with_hands and not frozen.uses_disk:
+                self._hands[name] = clip.hands
+            if not (clip.is_partial and self.partial.get(name) == len(clip.features) * frozen.cache.row_sec):
+                show(clip)
+        elif with_hands:
+            self._track(frozen, name, progress)
 
-    def _track(self, frozen: FrozenModels, name: str, progress: Progress = lambda share: None) -> HandTrack | None:
-        track = self._hands.get(name) or frozen.hands(self.videos[name], progress)
+    def _prepared(self, search: Search, name: str, clip: EncodedClip, progress: Progress | None = None) -> Searchable:
+        hands = (clip.hands or self._track(search.frozen, name, progress)) if search.frozen.needs_hands else None
+        with device_turn(search.frozen.device):
+            return search.prepare(replace(clip, hands=hands))
+
+    def _track(self, frozen: FrozenModels, name: str, progress: Progress | None = None) -> HandTrack | None:
+        track = self._hands.get(name) or frozen.hands(self.videos[name], progress or (lambda share: None))
         if not frozen.uses_disk:
             self._hands[name] = track
         return track
 
+    def _put(self, name: str, searchable: Searchable | None) -> None:
+        with self._changing:
+            self._clips = {key: one for key, one in (self._clips | {name: searchable}).items() if one is not None}
+            self.revision += 1
+
     def _forget(self, name: str) -> None:
-        self._clips = {other: clip for other, clip in self._clips.items() if other != name}
+        self._put(name, None)
         self._hands.pop(name, None)
-        del self._versions[name]
+        self._versions.pop(name, None)
 
 
 @contextmanager
@@ -193,7 +254,6 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
     with tqdm(total=1, bar_format=layout, leave=False, delay=0.5, disable=None) as bar:
 
         def progress(share: float, name: str) -> None:
-            name = name.encode(errors="replace").decode()
             if bar.disable and name not in begun:
                 begun.add(name)
                 logger.info("%3.0f%% Indexing %s", 100 * share, name)
@@ -203,12 +263,41 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
         yield progress
 
 
+def _named_videos(paths: Sequence[str | Path]) -> dict[str, Path]:
+    filled = [path for path in paths if not os.path.isdir(path) or any(videos_below(Path(path)))]
+    if not (videos := [Path(os.path.abspath(video)) for video in list_videos(filled)]):
+        return {}
+    top = os.path.commonpath([*(os.path.abspath(p) for p in paths if os.path.isdir(p)), *(v.parent for v in videos)])
+    return {_as_text(video.relative_to(top).as_posix()): video for video in videos}
+
+
+def _as_text(name: str) -> str:
+    """A byte of a file's name that is not UTF-8 becomes ``%E9``, which JSON, addresses and label files can hold."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", name)
+
+
+def _shares(sizes: dict[str, int], progress: NamedProgress | None) -> Iterator[tuple[str, Progress]]:
+    """Each name, with a function that turns its own share done into that of them all."""
+    done, total = 0, sum(sizes.values())
+    for name, size in sizes.items():
+
+        def report(share: float, name: str = name, size: int = size, done: int = done) -> None:
+            if progress:
+                progress((done + share * size) / total, name)
+
+        report(0)
+        yield name, report
+        report(1)
+        done += size
+
+
 def _version(video: Path | None) -> object:
-    if video is None or not video.exists():
-        return None
-    stat = video.stat()
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    with suppress(OSError):
+        return video and ((stat := video.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return None
 
 
 def _size(video: Path) -> int:
-    return max(video.stat().st_size, 1) if video.exists() else 1
+    with suppress(OSError):
+        return max(video.stat().st_size, 1)
+    return 1

@@ -46,7 +46,7 @@ def write_clips(root: DataRoot, library: "Library", labels: Sequence[Label]) -> 
     """The labels, and their videos' features and hands. Returns whether there are hands."""
     write_labels(root.folder("annotations") / "train.csv", labels)
     for name, clip_uid in clip_uids(label.video for label in labels).items():
-        clip = library.clip(name)
+        clip = library.training_clip(name)
         root.video.write(clip_uid, clip.features)
         if clip.hands:
             write_hands(root.hands_path(clip_uid), clip.hands)

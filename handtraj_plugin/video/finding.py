@@ -37,7 +37,7 @@ def find_videos(paths: Iterable[str | Path]) -> list[Path]:
 
 
 def _videos_of(paths: Iterable[str | Path]) -> Iterator[Path]:
-    for path in map(_existing, [paths] if isinstance(paths, str | Path) else paths):
+    for path in map(existing_path, [paths] if isinstance(paths, str | Path) else paths):
         videos = list(videos_below(path)) if path.is_dir() else [path]
         if not videos:
             raise InputError(f"{path}: holds no video ({', '.join(sorted(VIDEO_SUFFIXES))})")
@@ -48,7 +48,7 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _existing(path: str | Path) -> Path:
+def existing_path(path: str | Path) -> Path:
     """The absolute path as the disk spells it, whichever way its accents were typed."""
     path = Path(path).absolute()
     if os.path.exists(path):

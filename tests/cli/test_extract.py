@@ -11,6 +11,7 @@ import pytest
 from handtraj_plugin.apis.extract import extract_text
 from handtraj_plugin.extractors.cache import VideoCache
 from handtraj_plugin.extractors.encoders import build_encoder
+from handtraj_plugin.extractors.entries import Entries
 from handtraj_plugin.extractors.hands import HandDetector
 from handtraj_plugin.extractors.recipes import recipe
 from handtraj_plugin.fileio.annotations import read_annotations
@@ -212,11 +213,11 @@ def test_an_encoder_without_a_shared_space_still_gives_tokens(labels, tmp_path, 
 
 
 def test_extract_and_ask_share_one_cache(extract, videos, tmp_path, colours, in_process, monkeypatch):
-    cache, detector = VideoCache(tmp_path / "cache", build_encoder(*colours[1::2]), 16 / 30), HandDetector()
+    cache, detector = VideoCache(Entries(tmp_path / "cache"), build_encoder(*colours[1::2]), 16 / 30), HandDetector()
     a, b = videos / "a.mp4", videos / "day 2/b.v2.MOV"
-    assert not cache.has(b) and cache.load(b) is None
+    assert not cache.has(b)
     extract("video", b, *colours)
-    assert cache.has(b) and not cache.has(b, detector) and cache.load(b).duration_sec == pytest.approx(4)
+    assert cache.has(b) and not cache.has(b, detector) and cache.encode(b, None).duration_sec == pytest.approx(4)
     clip = cache.encode(a, detector)
     monkeypatch.setattr("handtraj_plugin.extractors.cache.scan_video", None)
     assert "from the cache" in extract("video", a, *colours)[1] and "from the cache" in extract("hands", a)[1]
@@ -229,7 +230,7 @@ def test_the_cache_tells_classes_versions_and_methods_apart(videos, tmp_path, co
         methods = ("fast", "exact")
 
     def cache(encoder, method=None):
-        return VideoCache(tmp_path / "cache", encoder, 1, method)
+        return VideoCache(Entries(tmp_path / "cache"), encoder, 1, method)
 
     cache(Encoder("colours"), "exact").encode(video := videos / "a.mp4", None)
     assert cache(Encoder("colours"), "exact").has(video)
@@ -242,12 +243,13 @@ def test_a_folder_keeps_to_its_method(extract, videos, tmp_path, colours, in_pro
     extract("video", videos / "a.mp4", *colours)
     monkeypatch.setattr("colour_encoder.ColourEncoder.methods", ("fast", "exact"))
     monkeypatch.setattr(
-        "colour_encoder.ColourEncoder.encode_frames_by", lambda _, way, __: np.eye(2)[[int(way == "fast")]]
+        "colour_encoder.ColourEncoder.encode_frames_by",
+        lambda _, way, frames: np.eye(2)[[int(way == "fast")] * len(frames)],
     )
     status, _, err = extract("video", videos, *colours, "--method", "fast")
     assert status == 1 and "made by the exact method" in err
     extract("video", videos, *colours)
-    assert FeatureStore(tmp_path / "root/video").read("b.v2").tolist() == [[1, 0]]
+    assert FeatureStore(tmp_path / "root/video").read("b.v2").tolist() == [[1, 0]] * 8
     shutil.rmtree(tmp_path / "root")
     extract("video", videos, *colours)
     store = FeatureStore(tmp_path / "root/video")

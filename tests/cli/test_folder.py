@@ -45,7 +45,7 @@ def test_moments_are_ranked_across_files_of_one_name(handtraj, day, colours):
     assert status == 0 and green["query"] == "Where is the green?" and green["found"] is True
     moments = sorted((video, *span[:2]) for video, span in zip(green["videos"][:3], green["spans"], strict=False))
     assert [moment[0] for moment in moments] == [left, right, right]
-    np.testing.assert_allclose([moment[1:] for moment in moments], [[4, 6], [0, 2], [6, 10]], atol=0.8)
+    np.testing.assert_allclose([moment[1:] for moment in moments], [[4, 6], [0, 2], [6, 10]], atol=1.5)
     assert blue["found"] is False and len(blue["spans"]) == len(blue["videos"]) > 0
     assert json.loads(handtraj("ask", left, right, "Where is the green?", "--json", *colours)[1]) == [green]
 

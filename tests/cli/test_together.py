@@ -20,6 +20,7 @@ from handtraj_plugin.apis.untrained import test_untrained as untrained
 from handtraj_plugin.datasets import nlq_dataset
 from handtraj_plugin.extractors.cache import VideoCache
 from handtraj_plugin.extractors.encoders import FrozenEncoder
+from handtraj_plugin.extractors.entries import Entries
 from handtraj_plugin.fileio.data_root import DataRoot
 from handtraj_plugin.fileio.features import FeatureMeta
 from handtraj_plugin.serve.session import Session
@@ -59,7 +60,9 @@ def root(day):
     """A data root without hands, and a ``run`` on it whose text features were named by their whole path."""
     root, encoder = DataRoot(day.with_name("root")), Colours("colours")
     for video in (day / "hall.mp4", day / f"linked/{CAFE}.mp4"):
-        root.video.write(video.stem, VideoCache(None, encoder, 0.5).encode(video, None).features, source=str(video))
+        root.video.write(
+            video.stem, VideoCache(Entries(None), encoder, 0.5).encode(video, None).features, source=str(video)
+        )
     root.video.write_meta(FeatureMeta("colours", 0.5, {"method": "fast"}))
     (root.path / "labels.csv").write_text(LABELS, "utf-8")
     extract_text(root, encoder)
@@ -131,7 +134,7 @@ def test_ask_follows_the_checkpoints_method_and_testing_on_another_warns(day, ro
 
 
 def test_a_video_with_a_new_date_is_encoded_again(day, tmp_path):
-    cache, video = VideoCache(tmp_path, Colours("colours"), 0.5), tmp_path / "a.mp4"
+    cache, video = VideoCache(Entries(tmp_path), Colours("colours"), 0.5), tmp_path / "a.mp4"
     shutil.copy(day / "hall.mp4", video)
     cache.encode(video, None)
     assert cache.has(video)

@@ -64,7 +64,7 @@ def test_other_folders_are_refused(tmp_path):
         build_encoder(tmp_path)
     for model_type in ("bert", "pathlib.Path"):  # a class is imported only when the user names it
         (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
-        with pytest.raises(InputError, match=f"'{model_type}'.*siglip, clip"):
+        with pytest.raises(InputError, match=f"'{model_type}'.*clip, siglip"):
             build_encoder(tmp_path)
     for encoder_type in ("no_such_module.Encoder", "pathlib.Path"):
         with pytest.raises(InputError, match=encoder_type):

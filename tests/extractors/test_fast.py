@@ -7,9 +7,9 @@ import torch
 import transformers
 from torch.nn import functional as F
 
-from handtraj_plugin.extractors import fast_siglip
-from handtraj_plugin.extractors.encoders import SiglipEncoder, build_encoder
-from handtraj_plugin.extractors.int8 import Int8Linear, has_int8
+from handtraj_plugin.extractors.encoders import build_encoder, fast_siglip
+from handtraj_plugin.extractors.encoders.int8 import Int8Linear, has_int8
+from handtraj_plugin.extractors.encoders.siglip import SiglipEncoder
 
 pytest_plugins = ["tests.media"]
 CPU = torch.device("cpu")
@@ -31,7 +31,10 @@ def model(tiny_models, tmp_path_factory):
 @torch.no_grad()
 def test_merging_equal_patches_changes_nothing(model, monkeypatch):
     monkeypatch.setattr(fast_siglip, "has_int8", lambda device: False)
-    tower, lengths = fast_siglip.FastSiglipTower(model[1], CPU, torch.float32, merge=True), []
+    tower, lengths = (
+        fast_siglip.FastSiglipTower(model[1].state_dict(), model[1].config.to_dict(), CPU, torch.float32, merge=True),
+        [],
+    )
     tower.blocks[-1].register_forward_hook(lambda _, __, out: lengths.append(out[0].shape[1]))
     pixels = torch.randn(2, 3, 1, 1, generator=torch.manual_seed(0)).repeat(1, 1, 32, 32)
     pixels[..., :4, :] *= -1
@@ -61,7 +64,7 @@ def test_features_are_close_to_exact_in_any_batch(model, method):
     assert np.abs(features - exact).mean() < exact.std(0).mean() / 4
     alone = pickle.loads(pickle.dumps(encoder)).encode_frames_by(method, frames[4:])
     np.testing.assert_allclose(alone, features[4:], atol=0.05)
-    assert any(block._merged for block in encoder._towers[method].blocks) == (method == "fastest")
+    assert any(block._merged for block in encoder._tower(method).blocks) == (method == "fastest")
 
 
 def test_patches_are_merged_only_on_request(model):

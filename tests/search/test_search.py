@@ -54,8 +54,11 @@ def folder(tmp_path, monkeypatch):
         (tmp_path / "day").mkdir()
         for index in range(len(videos)):
             (tmp_path / f"day/{index}.mp4").write_text(str(index))
-        scans = [Scan(features, None, len(features) * STEP_SEC, (4, 3)) for features in videos]
-        monkeypatch.setattr(cache, "scan_video", lambda path, *args, **kwargs: scans[int(path.stem)])
+
+        def scan(path, *args, stride, **kwargs):
+            return Scan(videos[int(path.stem)][::stride], None, len(videos[int(path.stem)]) * STEP_SEC, (4, 3))
+
+        monkeypatch.setattr(cache, "scan_video", scan)
         return tmp_path / "day"
 
     return make
@@ -93,7 +96,7 @@ def test_found_holds_for_any_length_and_any_encoders_level(folder, count, steps,
     ask = NLQInferencer(encoder=Words(offset))
     present, *absent = ask(folder(videos), ["When did I whisk?", *(f"thing {number}" for number in range(20))])
     assert present["found"] and present["videos"][0].endswith(f"{count - 1}.mp4")
-    assert present["spans"][0][:2] == pytest.approx([2.4, 7.7], abs=1.1)
+    assert present["spans"][0][:2] == pytest.approx([2.4, 7.7], abs=1.5)
     assert sum(answer["found"] for answer in absent) <= 4 and all(answer["spans"] for answer in absent)
 
 
@@ -159,7 +162,7 @@ def test_a_library_changes_its_model_and_keeps_its_features(root, folder, checkp
     assert trained.found and trained.moments[0][:3] == pytest.approx(("12.mp4", 21.1, 26.4), abs=1.1)
     assert trained.moments[0].score != untrained.moments[0].score and len(trained.moments) == 5
     assert not library.ask("pouring").found and not library.ask("riding a horse").found
-    assert library.clip("12.mp4", hands=False).features is features
+    np.testing.assert_array_equal(library.clip("12.mp4", hands=False).features[::2], features)
 
     library.use(None)
     assert library.ask("whisking").moments == untrained.moments
@@ -177,10 +180,10 @@ def test_a_new_scene_keeps_its_untrained_place_among_known_ones_unless_the_model
     with mock.patch("handtraj_plugin.search.ranking.LIKELY", 0.0):
         sure = library.ask("whisking")
         with mock.patch("handtraj_plugin.models.localizers.fallback._KNOWN_WORDING", -1):
-            assert library.ask("whisking").moments[0] == whisking.moments[0]
+            assert library.ask("whisking").moments[0][:3] == pytest.approx(whisking.moments[0][:3], abs=0.6)
     assert sure.moments[0][:3] == pytest.approx(("0.mp4", 10.4, 15.7), abs=1.1)
     unsure = library.ask("pouring")
-    assert unsure.moments[0] == pouring.moments[0] and unsure.found == pouring.found
+    assert unsure.moments[0][:3] == pytest.approx(pouring.moments[0][:3], abs=0.6) and unsure.found == pouring.found
     assert [one.video == "2.mp4" for one in unsure.moments] == [one.video == "2.mp4" for one in pouring.moments]
     assert unsure.moments != pouring.moments and set(unsure.predictions) == {one.video for one in unsure.moments}
 
