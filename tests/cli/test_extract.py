@@ -253,7 +253,8 @@ def test_a_folder_keeps_to_its_method(extract, videos, tmp_path, colours, in_pro
     shutil.rmtree(tmp_path / "root")
     extract("video", videos, *colours)
     store = FeatureStore(tmp_path / "root/video")
-    assert store.read("b.v2").tolist() == [[0, 1]] and store.meta == FeatureMeta("colours", 16 / 30, {"method": "fast"})
+    assert store.read("b.v2").tolist() == [[0, 1]] * 8
+    assert store.meta == FeatureMeta("colours", 16 / 30, {"method": "fast"})
 
 
 @pytest.fixture
