@@ -90,6 +90,16 @@ def colour_video():
 
 
 @pytest.fixture
+def in_process(monkeypatch):
+    """Jobs run without workers, which take seconds to start."""
+
+    def run_jobs(job, videos, **_):
+        return [(video, job(video, float)) for video in videos]
+
+    monkeypatch.setattr("handtraj_plugin.apis.extract.run_jobs", run_jobs)
+
+
+@pytest.fixture
 def colours(tmp_path, monkeypatch):
     """The options that choose an encoder from a module outside the package, as a user's own would be."""
     (tmp_path / "colour_encoder.py").write_text(COLOUR_ENCODER)

@@ -2,8 +2,6 @@
 
 import logging
 import math
-import os
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,19 +12,20 @@ from ..extractors.cache import VideoCache
 from ..extractors.defaults import DEFAULT_STEP_SEC
 from ..extractors.entries import Entries
 from ..extractors.hands import TRACKER_VERSION, HandDetector, require_mediapipe
+from ..extractors.naming import name_clips
 from ..extractors.ranks import cores, own_share, wait_for_other_ranks
 from ..extractors.recipes import claim, is_finished, recipe, stored_method
 from ..extractors.scan import check_step
 from ..extractors.texts import store_questions
 from ..extractors.workers import run_jobs
 from ..fileio.annotations import read_annotations
-from ..fileio.data_root import SPLITS, DataRoot
+from ..fileio.data_root import SPLITS, DataRoot, stream_file
 from ..fileio.features import FeatureStore
 from ..fileio.folders import video_cache_dir
 from ..fileio.hands import write_hands
 from ..fileio.overwrite import require_writable
 from ..structures import TimeGrid
-from ..video.finding import clip_name, find_videos
+from ..video.finding import clip_name, list_videos
 from ..video.origin import Origin, fingerprint
 
 if TYPE_CHECKING:
@@ -52,12 +51,13 @@ def extract_hands(
 
     With ``cache``, what ``ask`` or ``index`` has found is not looked for again, and the other way round.
     """
-    found, folder = _prepare(videos, step_sec, workers), _root(data_root).folder("hands")
+    found, root = _prepare(videos, step_sec, workers), _root(data_root)
     require_mediapipe()
     detector = detector or HandDetector()
     settings = {"step_sec": step_sec, "version": TRACKER_VERSION, **detector.settings}
-    job = _Job(folder, settings, VideoCache(Entries(video_cache_dir() if cache else None), None, step_sec), detector)
-    yield from _run(job, found, workers or cores(), _HAND_WORKER_LIFETIME)
+    shared = VideoCache(Entries(video_cache_dir() if cache else None), None, step_sec)
+    job = _Job(root.folder("hands"), name_clips(found, root), settings, shared, detector)
+    yield from _run(job, workers or cores(), _HAND_WORKER_LIFETIME)
 
 
 def extract_video(
@@ -75,18 +75,14 @@ def extract_video(
     ``method`` is by default that of the folder's features, or else the first of ``encoder.methods``.
     """
     found, workers = _prepare(videos, step_sec, workers), workers or 1
-    store = FeatureStore(_root(data_root).folder("video"))
+    store = FeatureStore((root := _root(data_root)).folder("video"))
     held = stored_method(store)
     method = encoder.choose_method(method or (held if held in encoder.methods else None))
     claim(store, encoder.kind, step_sec, method)
     shared = VideoCache(Entries(video_cache_dir() if cache else None), encoder, step_sec, method)
-    job = _Job(
-        store.path,
-        {"step_sec": step_sec, **encoder.step_settings(method, step_sec)},
-        shared,
-        threads=cores() // workers,
-    )
-    yield from _run(job, found, workers, _ENCODER_WORKER_LIFETIME)
+    settings = {"step_sec": step_sec, **encoder.step_settings(method, step_sec)}
+    job = _Job(store.path, name_clips(found, root), settings, shared, threads=cores() // workers)
+    yield from _run(job, workers, _ENCODER_WORKER_LIFETIME)
 
 
 def extract_text(data_root: str | Path | DataRoot, encoder: "FrozenEncoder") -> int:
@@ -111,7 +107,7 @@ def _prepare(videos: Iterable[str | Path], step_sec: float, workers: int | None)
     if workers is not None and workers < 1:
         raise InputError(f"there must be at least one worker, not {workers}")
     require("av", "video")
-    return list(own_share(find_videos(videos)))
+    return sorted(list_videos(videos), key=lambda video: video.stem.casefold())
 
 
 @dataclass(frozen=True)
@@ -119,22 +115,21 @@ class _Job:
     """Writes a video's hands if there is a ``detector``, and else its features."""
 
     folder: Path
+    clip_uids: dict[Path, str]
     settings: dict[str, Any]
     cache: VideoCache
     detector: HandDetector | None = None
     threads: int = 1
 
     def output(self, video: Path) -> Path:
-        """Under the clip's name, unless a file is there with the accents taken apart."""
-        earlier = (self.folder / f"{name}.npz" for name in (video.stem, unicodedata.normalize("NFD", video.stem)))
-        return next(filter(os.path.exists, earlier), self.folder / f"{clip_name(video)}.npz")
+        return stream_file(self.folder, f"{self.clip_uids[video]}.npz")
 
     def recipe(self, video: Path) -> str:
         return recipe(video=fingerprint(video), **self.settings)
 
     def __call__(self, video: Path, progress: Callable[[float], object]) -> str:
-        notes = {"recipe": self.recipe(video), **Origin.of(video).notes()}
-        is_cached, output = self.cache.has(video, self.detector), self.output(video)
+        origin = Origin.of(video, output := self.output(video))
+        notes, is_cached = {"recipe": self.recipe(video), **origin.notes()}, self.cache.has(video, self.detector)
         if not (self.detector or is_cached):
             import torch
 
@@ -152,12 +147,14 @@ class _Job:
             assert scan.features is not None
             FeatureStore(self.folder).write(output.stem, scan.features, **notes)
             summary = f"{len(scan.features)} steps of {scan.features.shape[1]} channels, {scan.duration_sec:.1f} s"
-        return summary + " (from the cache)" * is_cached
+        origin.remember(video)
+        renamed = f"the clip '{self.clip_uids[video]}': " * (self.clip_uids[video] != clip_name(video))
+        return renamed + summary + " (from the cache)" * is_cached
 
 
-def _run(job: _Job, videos: list[Path], workers: int, lifetime: int) -> Outcomes:
+def _run(job: _Job, workers: int, lifetime: int) -> Outcomes:
     pending, finished, stale = [], 0, 0
-    for video in videos:
+    for video in own_share(list(job.clip_uids)):
         try:
             if is_finished(job.output(video), job.recipe(video), video):
                 finished += 1

@@ -1,18 +1,16 @@
 """``handtraj report``: finding what a page about a prediction file shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..extractors.recipes import clip_video
+from ..extractors.naming import clip_videos, videos_in
 from ..fileio.annotations import read_annotations
 from ..fileio.data_root import PARTS, DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import read_predictions
 from ..report.writing import DEFAULT_TITLE, write_report
-from ..structures import Query
-from ..video.finding import clip_name, videos_below
 from .evaluation import check_fit, find_split, with_durations
 
 
@@ -45,14 +43,12 @@ def report_file(
     queries = read_annotations(annotations)
     check_fit(answers, queries, predictions, annotations)
     rivals = None if baseline is None else check_fit(read_predictions(baseline), queries, baseline, annotations)
-    video_files = {}
+    clips, video_files = {query.clip_uid for query in queries}, {}
     if root is not None:
         queries = with_durations(queries, root.video)
         if videos is None:
-            clips = {query.clip_uid for query in queries}
-            sources = {clip_uid: source for clip_uid in clips if (source := clip_video(root, clip_uid))}
-            video_files = _videos_in(root.folder("clips"), queries) | sources
-    if videos is not None and not (video_files := _videos_in(Path(videos), queries)):
+            video_files = clip_videos(root, clips)
+    if videos is not None and not (video_files := videos_in(Path(videos), clips, root)):
         raise InputError(f"{videos}: has no video named after one of the clips, such as {queries[0].clip_uid}.mp4")
     write_report(
         out,
@@ -65,12 +61,3 @@ def report_file(
         + (f", against the baseline {Path(baseline).name}." if baseline else "."),
         baseline=rivals,
     )
-
-
-def _videos_in(folder: Path, queries: Sequence[Query]) -> dict[str, Path]:
-    wanted = {query.clip_uid for query in queries}
-    found: dict[str, Path] = {}
-    for path in videos_below(folder) if folder.is_dir() else ():
-        if (name := clip_name(path)) in wanted and found.setdefault(name, path).resolve() != path.resolve():
-            raise InputError(f"{path} and {found[name]} are both the clip '{name}'; keep one of them")
-    return found

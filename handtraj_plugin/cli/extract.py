@@ -80,8 +80,7 @@ def run_hands(args: argparse.Namespace) -> None:
 def run_video(args: argparse.Namespace) -> None:
     from ..apis.extract import extract_video
 
-    method = args.method
-    _print(extract_video(args.videos, args.data_root, _encoder(args), method=method, **_options(args)))
+    _print(extract_video(args.videos, args.data_root, _encoder(args), method=args.method, **_options(args)))
 
 
 def run_text(args: argparse.Namespace) -> None:
@@ -104,11 +103,10 @@ def _encoder(args: argparse.Namespace) -> Any:
 def _print(outcomes: Iterable[tuple[Path, str | InputError]]) -> None:
     failed = []
     for video, outcome in outcomes:
-        name = video.name.encode(errors="replace").decode()  # a file's name need not be valid text
         if isinstance(outcome, InputError):
             logger.error("%s", outcome)
-            failed.append(name)
+            failed.append(video.name)
         else:
-            print(f"{name}: {outcome}", flush=True)
+            print(f"{video.name}: {outcome}", flush=True)
     if failed:
         raise InputError(f"{len(failed)} failed: {', '.join(failed[:10])}{', ...' if len(failed) > 10 else ''}")

@@ -4,12 +4,16 @@ import argparse
 import logging
 import os
 import pkgutil
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from .. import __version__, cli
 from ..errors import InputError
+from ..terminal import safe_output
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -25,6 +29,26 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with safe_output(), _tidy_ending():
+        return _run(argv)
+
+
+@contextmanager
+def _tidy_ending() -> Iterator[None]:
+    """``kill``, a scheduler or a closed terminal ends the command as Ctrl-C does, so no half-written file stays."""
+    is_main = threading.current_thread() is threading.main_thread()
+    endings = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP") and is_main]
+    unhandled = [ending for ending in endings if signal.getsignal(ending) == signal.SIG_DFL]
+    for ending in unhandled:
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for ending in unhandled:
+            signal.signal(ending, signal.SIG_DFL)
+
+
+def _run(argv: Sequence[str] | None) -> int:
     parser = build_parser()
     args, rest = parser.parse_known_args(argv)
     if rest and "questions" in args and not any(word.startswith("-") for word in rest):

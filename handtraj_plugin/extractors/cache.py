@@ -18,7 +18,7 @@ from tqdm import tqdm
 from ..fileio.features import FeatureMeta
 from ..structures import HandTrack
 from ..video.finding import clip_name
-from ..video.origin import READER_VERSION, identity
+from ..video.origin import identity, stored_reader
 from ..video.reader import open_video
 from .encoded_clip import EncodedClip
 from .entries import Entries, Entry
@@ -184,16 +184,19 @@ class VideoCache:
 
     def _key(self, video: Path, row_sec: float | None) -> str:
         """Of the features at a step, or with None of single frames."""
-        return _hash(video, step_sec=row_sec and float(row_sec), **self._settings)
+        return self._hash(video, step_sec=row_sec and float(row_sec), **self._settings)
 
     def _hands_key(self, video: Path, detector: HandDetector) -> str:
-        return _hash(video, step_sec=float(self._step_sec), **detector.settings, version=TRACKER_VERSION)
+        return self._hash(video, step_sec=float(self._step_sec), **detector.settings, version=TRACKER_VERSION)
 
+    def _hash(self, video: Path, **settings: Any) -> str:
+        """Of all that an entry depends on. The video's name and place are no part of it."""
+        common = {"video": identity(video), "modified": video.stat().st_mtime_ns}
 
-def _hash(video: Path, **settings: Any) -> str:
-    """Of all that an entry depends on. The video's name and place are no part of it."""
-    common = {"video": identity(video), "modified": video.stat().st_mtime_ns, "reader": READER_VERSION}
-    return hashlib.sha256(recipe(**common, **settings).encode()).hexdigest()[:32]
+        def under(reader: int) -> str:
+            return hashlib.sha256(recipe(**common, **settings, reader=reader).encode()).hexdigest()[:32]
+
+        return under(stored_reader(video, lambda reader: self._entries.has(under(reader))))
 
 
 def _ms(times_sec: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from ..fileio.features import FeatureMeta, FeatureStore
 from ..fileio.hands import read_hands
 from ..structures import HandTrack
-from .recipes import source_video
+from ..video.origin import source_video
 
 FEATURE_SUFFIXES = (".npy", ".npz", ".pt")
 
@@ -29,6 +29,7 @@ class EncodedClip:
 def stored_clip(store: FeatureStore, name: str, *, with_hands: bool) -> EncodedClip:
     """A clip of a data root's ``video`` store, with its file from the ``hands`` folder beside that, if there is one."""
     features, hands_file = store.read(name), store.path.absolute().parent / "hands" / f"{name}.npz"
+    video = source_video(Path(store.where(name)), *[hands_file] * with_hands)
     if with_hands and hands_file.is_file():
-        return EncodedClip(name, features, store.meta, read_hands(hands_file), source_video(hands_file))
+        return EncodedClip(name, features, store.meta, read_hands(hands_file), video)
     return EncodedClip(name, features, store.meta)

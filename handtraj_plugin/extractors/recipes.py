@@ -7,10 +7,9 @@ from typing import Any
 
 from ..errors import InputError
 from ..fileio.arrays import Npz, reading
-from ..fileio.data_root import DataRoot, stream_file
 from ..fileio.features import FeatureMeta, FeatureStore
-from ..video.origin import READER_VERSION, Origin
-from ..video.reader import open_video
+from ..video.origin import Origin
+from ..video.reader import is_read_alike
 
 
 def recipe(**ingredients: Any) -> str:
@@ -30,29 +29,25 @@ def is_finished(path: Path, wanted: str, video: Path | None = None) -> bool:
             if "recipe" not in archive.names:
                 raise InputError("was not written by `handtraj extract`")
             made_by, asked = json.loads(str(archive.array("recipe"))), json.loads(wanted)
-            origin = Origin.read(archive)
-            if (
-                video
-                and origin
-                and origin.fingerprint != asked.get("video")
-                and origin.source not in ("", str(video.resolve()))
-            ):
-                raise InputError(f"is of {origin.source}, another video with the name of {video}")
+            origin = Origin.read(archive, path)
+        if video and origin and origin.source and origin.fingerprint != asked.get("video") and not origin.is_at(video):
+            raise InputError(f"{path}: is of {origin.last_seen() or 'a video'}, which is not {video}")
     except InputError as error:
         raise InputError(f"{error}; move it away to extract this again") from None
     unrecorded = {"method": "exact", "version": 1, "encoder": asked.get("encoder")}  # by the first release
-    if unrecorded | made_by != unrecorded | asked:
+    if _comparable(unrecorded | made_by) != _comparable(unrecorded | asked):
         return False
-    return not (video and origin) or (origin.is_of(video, path) and _is_read_alike(video, origin))
+    if not (video and origin):
+        return True
+    if is_same := origin.is_of(video) and is_read_alike(video, origin.reader):
+        origin.remember(video)
+    return is_same
 
 
-def _is_read_alike(video: Path, origin: Origin) -> bool:
-    """Whether today's frames are those that were extracted. The first reader was right about plain videos only."""
-    if origin.reader != 1:
-        return origin.reader == READER_VERSION
-    with open_video(video, 1) as opened:
-        next(opened.seek([0]))
-        return opened.is_plain
+def _comparable(ingredients: dict[str, Any]) -> dict[str, Any]:
+    """This package's encoders are known by their class alone, wherever its module was at the time."""
+    module, _, name = str(ingredients["encoder"]).rpartition(".")
+    return ingredients | {"encoder": name} if module.startswith("handtraj_plugin.") else ingredients
 
 
 def stored_method(store: FeatureStore) -> str | None:
@@ -83,16 +78,3 @@ def claim(store: FeatureStore, kind: str, step_sec: float | None = None, method:
 
 def _describe(kind: str | None, step_sec: float | None) -> str:
     return (f"'{kind}'" if kind else "an unknown encoder") + (f" at a step of {step_sec:.10g} s" if step_sec else "")
-
-
-def source_video(path: Path) -> Path | None:
-    """The video that a file was extracted from, if it says so and the video is still there."""
-    with reading(path), Npz(path) as archive:
-        source = Path(str(archive.array("source"))) if "source" in archive.names else None
-    return source if source and source.is_file() else None
-
-
-def clip_video(root: DataRoot, clip_uid: str) -> Path | None:
-    """The ``source_video`` of a clip's hands, or else of its features."""
-    files = root.hands_path(clip_uid), stream_file(root.folder("video"), f"{clip_uid}.npz")
-    return next(filter(None, (source_video(file) for file in files if file.is_file())), None)

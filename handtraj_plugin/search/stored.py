@@ -8,7 +8,7 @@ from ..datasets.nlq_dataset import refuse_unknown_parts
 from ..datasets.stored_clip import read_clip
 from ..errors import InputError
 from ..extractors.encoded_clip import EncodedClip
-from ..extractors.recipes import clip_video
+from ..extractors.naming import clip_videos
 from ..fileio.data_root import DataRoot
 from .frozen import FrozenModels
 
@@ -33,5 +33,6 @@ def root_clip(
             f" meta.json gives the kind {meta.kind!r} and the step {root.video.meta.step_sec}."
             " Pass the --encoder that made them, or a --checkpoint"
         )
-    clip = EncodedClip(name, stored.features, meta, stored.hands, clip_video(root, name), stored.query.duration_sec)
+    video = clip_videos(root, [name]).get(name)
+    clip = EncodedClip(name, stored.features, meta, stored.hands, video, stored.query.duration_sec)
     return clip, dict(streams=root.stream_inputs(name), query=stored.query)

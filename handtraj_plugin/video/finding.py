@@ -12,6 +12,19 @@ from ..fileio.clip_ids import VIDEO_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
+# Thumbnails, snapshots and deleted files. Hidden folders, such as .Trashes and .@__thumb, are passed over as well.
+_HOUSEKEEPING = frozenset(
+    name.casefold()
+    for name in (
+        *("@eaDir", "#recycle", "#snapshot", "@tmp", "@sharebin", "@SynoResource"),  # Synology, Asustor
+        *("@Recycle", "@Recently-Snapshot", "@Transcode", "@__thumb"),  # QNAP
+        *("~snapshot", "trashbox", "Recycle Bin"),  # NetApp, Buffalo, Netgear
+        *("$RECYCLE.BIN", "RECYCLER", "System Volume Information"),  # Windows
+        *("__MACOSX", "Network Trash Folder", "Temporary Items"),  # macOS
+        *("lost+found", "LOST.DIR"),  # Linux, Android
+    )
+)
+
 
 def clip_name(video: str | Path) -> str:
     """The file's name without its extension, with accents composed as people type them; macOS takes them apart."""
@@ -24,16 +37,6 @@ def list_videos(paths: Iterable[str | Path]) -> list[Path]:
     for video in sorted(_videos_of(paths), key=os.path.islink):
         found.setdefault(os.path.realpath(video), video)
     return sorted(found.values(), key=lambda video: _composed(str(video)))
-
-
-def find_videos(paths: Iterable[str | Path]) -> list[Path]:
-    """As ``list_videos``, for a data root: in order of clip name, and no two with one name."""
-    by_name: dict[str, Path] = {}
-    for video in _videos_of(paths):
-        other = by_name.setdefault(clip_name(video).casefold(), video)  # many file systems ignore case
-        if os.path.realpath(other) != os.path.realpath(video):
-            raise InputError(f"{other} and {video}: two videos have the name '{clip_name(video)}'; rename one")
-    return [by_name[name] for name in sorted(by_name)]
 
 
 def _videos_of(paths: Iterable[str | Path]) -> Iterator[Path]:
@@ -77,7 +80,8 @@ def videos_below(top: Path) -> Iterator[Path]:
             logger.warning("%s: left out, since it cannot be read: %s", folder, error.strerror)
             continue
         for path in paths:
-            if os.path.isdir(path):
+            if not os.path.isdir(path):
+                if path.suffix.lower() in VIDEO_SUFFIXES:
+                    yield path
+            elif path.name.casefold() not in _HOUSEKEEPING:
                 (waiting.append if path.is_symlink() else waiting.appendleft)(path)
-            elif path.suffix.lower() in VIDEO_SUFFIXES:
-                yield path

@@ -1,5 +1,6 @@
 """Frames from video files, chosen by the time that a player shows."""
 
+import logging
 import math
 import re
 from collections import deque
@@ -13,11 +14,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, require
+from ..fileio.clip_ids import LENS_SUFFIXES, RAW_SUFFIXES
 from ..limits import MAX_CLIP_SEC, MAX_CLIP_STEPS
+from .headers import margins, stated_bytes
 from .picture import Painter
 from .recording_time import recording_time
 from .stream_clock import JUMPING_FORMATS, Clock, open_container, survey
 
+logger = logging.getLogger(__name__)
+
+READER_VERSION = 3  # raise it when a video's frames or times come out differently, and tell `is_read_alike` for which
 _ROUNDING_SEC = 0.002  # Matroska keeps times in whole milliseconds
 _MISSING_SEC = 0.25  # how far, beyond one frame, a whole file may end before its header says
 _LATE_SEC = 0.25  # time starts at the first frame, unless the sound starts earlier by more than codecs explain
@@ -36,6 +42,12 @@ class Video:
             raise InputError(f"{path}: is cut off, or has no video stream")
         if self._stream.codec_context is None or container.format.name == "tty":  # FFmpeg plays text files
             raise InputError(f"{path}: is cut off, or not a video that FFmpeg can decode")
+        self._pictures = [one for one in container.streams.video if not one.disposition & one.disposition.attached_pic]
+        if len(self._pictures) > 1 and path.suffix.lower() in LENS_SUFFIXES:
+            raise InputError(
+                f"{path}: holds the pictures of {len(self._pictures)} lenses, and must be stitched first:"
+                " export an ordinary, flat video from the camera's app"
+            )
         self._stream.thread_type = "AUTO"
         self._sound = container.streams.best("audio")
         self.has_sound = self._sound is not None and self._sound.codec_context is not None
@@ -45,7 +57,9 @@ class Video:
         self._is_late = sound_sec < picture_sec - _LATE_SEC
         self._origin_sec = sound_sec if self._is_late else picture_sec
         self._clock = Clock(self._stream) if container.format.name in JUMPING_FORMATS else None
-        self._painter = Painter(self._stream, max_side)
+        codec = self._stream.codec_context
+        hidden = margins(path, container.format.name, self._stream.index, codec.width, codec.height)
+        self._painter = Painter(self._stream, max_side, hidden)
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 30)  # frames a second
         self.decoded_sec = 0.0  # the clip's true length, once ``sample`` has ended
 
@@ -70,6 +84,13 @@ class Video:
         """Once a frame has been read: that it is SDR and at most turned, on one clock that starts with the picture."""
         return self._painter.is_plain and not self._is_late and not (self._clock and survey(self.path).has_jumps)
 
+    def is_read_alike(self, version: int) -> bool:
+        """Whether that ``READER_VERSION`` gave today's frames. 2 neither cropped nor deinterlaced, nor saw all cuts."""
+        self._stream.thread_type = "SLICE"  # with frame threads, many frames are decoded before the first comes
+        next(self.seek([0]))
+        is_whole = self.path.stat().st_size >= stated_bytes(self.path, self._container.format.name)
+        return is_whole and {1: self.is_plain, 2: not self._painter.is_filtered}.get(version, version == READER_VERSION)
+
     @property
     def recorded_at(self) -> datetime | None:
         """When the recording was made, with a time zone, where the file says so."""
@@ -81,6 +102,9 @@ class Video:
         With ``start_step`` it seeks, and gives exactly what a whole pass gives from that step on, which may be nothing.
         """
         self._check_length(self.declared_sec, step_sec)
+        if len(self._pictures) > 1:
+            which = self._pictures.index(self._stream) + 1, len(self._pictures)
+            logger.warning("%s: only picture %d of its %d is used; those of lenses need stitching", self.path, *which)
         interval_sec, count = step_sec / per_step, start_step * per_step
         if start_step:
             shown = self._shown_from(start_step * step_sec, lambda: self._decode(interval_sec))
@@ -215,6 +239,8 @@ class Video:
         if self._clock:  # these declare no length, and flag the packet before a join as damaged
             yield from self._demux(self._stream)
             return
+        if (size := self.path.stat().st_size) < (stated := stated_bytes(self.path, self._container.format.name)):
+            raise InputError(f"{self.path}: is cut off: it has {size:,} of its {stated:,} bytes")
         # Sound or telemetry may outlast the picture. Where only the whole file's length is declared, they count too.
         picture_end_sec, reached_sec = self._picture_end_sec(), 0.0
         for packet in self._demux(self._stream) if picture_end_sec else self._demux():
@@ -273,6 +299,8 @@ def open_video(path: str | Path, max_side: int) -> Iterator[Video]:
     av, path = require("av", "video"), Path(path)
     if not path.is_file():
         raise InputError(f"{path}: no such video file")
+    if path.suffix.lower() in RAW_SUFFIXES:
+        raise InputError(f"{path}: is in a camera's own format; convert it to MP4 with its maker's tools")
     try:
         with open_container(path) as container:
             yield Video(path, container, max_side)
@@ -293,3 +321,11 @@ def recorded_at(path: str | Path) -> datetime | None:
     """``Video.recorded_at``, from the file's header alone."""
     with open_video(path, 1) as video:
         return video.recorded_at
+
+
+def is_read_alike(path: str | Path, version: int) -> bool:
+    """Whether what was extracted under that ``READER_VERSION`` still holds. For an older one it decodes a frame."""
+    if version == READER_VERSION:
+        return True
+    with open_video(path, 1) as video:
+        return video.is_read_alike(version)

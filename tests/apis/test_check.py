@@ -197,9 +197,8 @@ def test_stale_parts_are_faults_to_check_and_warnings_to_a_run(own_root, tmp_pat
     names = ["hands/generated-val-001.npz", "text/generated-val-001_0.npz", "video/generated-val-001.npz"]
     for name in names:
         recipe = dict(text="Something else?") if "text" in name else dict(video=fingerprint(video))
-        np.savez(
-            own_root / name, **dict(np.load(own_root / name)), recipe=json.dumps(recipe), **Origin.of(video).notes()
-        )
+        notes = Origin.of(video, own_root / name).notes()
+        np.savez(own_root / name, **dict(np.load(own_root / name)), recipe=json.dumps(recipe), **notes)
     assert len(check("small/handtraj", own_root).faults) == 1
     video.write_bytes(b"replaced by another")
     faults = check("small/handtraj", own_root).faults

@@ -29,16 +29,6 @@ def extract(handtraj, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def in_process(monkeypatch):
-    """Jobs run without workers, which take seconds to start."""
-
-    def run_jobs(job, videos, **_):
-        return [(video, job(video, float)) for video in videos]
-
-    monkeypatch.setattr("handtraj_plugin.apis.extract.run_jobs", run_jobs)
-
-
-@pytest.fixture
 def videos(tmp_path, colour_video):
     colour_video(tmp_path / "videos/a.mp4", "r")
     colour_video(tmp_path / "videos/day 2/b.v2.MOV", "gb")
@@ -53,7 +43,7 @@ def test_hands_go_on_past_a_broken_video_and_a_rerun_does_what_changed(extract, 
     folder = tmp_path / "root/hands"
     assert sorted(path.name for path in folder.iterdir()) == ["a.npz", "b.v2.npz"]
     with np.load(folder / "a.npz") as file:
-        assert file["source"] == str(videos / "a.mp4") and file["frame_size"].tolist() == [48, 32]
+        assert file["source"] == "../../videos/a.mp4" and file["frame_size"].tolist() == [48, 32]
 
     (videos / "broken.mp4").unlink()
     status, out, err = extract("hands", shutil.copytree(videos, tmp_path / "copied", copy_function=shutil.copyfile))
@@ -61,10 +51,6 @@ def test_hands_go_on_past_a_broken_video_and_a_rerun_does_what_changed(extract, 
     colour_video(videos / "a.mp4", "rgb")
     assert extract("hands", videos)[1] == "a.mp4: a hand in 0% of 12 steps and 0% of 45 frames\n"
     assert "settings changed" in extract("hands", videos / "a.mp4", "--per-step", 1)[2]
-    assert len(read_hands(folder / "a.npz").times) == 12
-
-    status, _, err = extract("hands", colour_video(tmp_path / "elsewhere/a.mp4", "b"))
-    assert status == 1 and "another video with the name" in err
     assert len(read_hands(folder / "a.npz").times) == 12
 
 
@@ -75,12 +61,6 @@ def test_another_tools_file_is_left_alone(extract, videos, tmp_path):
     before = path.read_bytes()
     status, _, err = extract("hands", videos / "a.mp4")
     assert status == 1 and "a.npz: was not written by" in err and path.read_bytes() == before
-
-
-def test_two_videos_with_one_name_stop_the_run(extract, videos, tmp_path):
-    shutil.copy(videos / "a.mp4", videos / "day 2/A.mkv")
-    status, _, err = extract("hands", videos)
-    assert status == 1 and "a.mp4" in err and "A.mkv" in err and not (tmp_path / "root").exists()
 
 
 @pytest.mark.parametrize(
