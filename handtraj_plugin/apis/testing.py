@@ -23,6 +23,7 @@ from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import prediction_suffixes
 from .check import build_dataset, require_usable
+from .figures import check_show_dir, write_figures
 
 logger = logging.getLogger("handtraj_plugin")
 
@@ -34,6 +35,8 @@ def test(
     *,
     split: str | None = None,
     out: str | Path | None = None,
+    show_dir: str | Path | None = None,
+    show_format: str = "svg",
     metrics: Sequence[str] = (),
     any_answer: bool | None = None,
     work_dir: str | Path | None = None,
@@ -47,11 +50,13 @@ def test(
     """The scores, as ``evaluate --json`` gives them, or None without answers. ``out`` gets the predictions.
 
     A checkpoint that records its model needs no config: ``test("last.pth", data_root="data")``. Nor does an
-    exported ``.onnx`` file, which may stand in its place.
+    exported ``.onnx`` file, which may stand in its place. ``show_dir`` gets a figure for each question.
     """
     config, checkpoint = _tell_apart(config, checkpoint)
     if out:
         check_out(Path(out), [checkpoint])
+    if show_dir:
+        check_show_dir(show_dir, show_format)
     if work_dir:
         require_writable(work_dir, folder=True)
     exported = ExportedModel(checkpoint, amp=amp, device=device, launcher=launcher) if is_exported(checkpoint) else None
@@ -71,7 +76,7 @@ def test(
         refuse_overwrite(out, [checkpoint, dataset.ann_file])
         require_writable(out, folder=False)
         cfg.test_evaluator.out_file = str(out)
-    else:
+    elif not show_dir:
         require_answers(dataset)
     cfg.load_from, cfg.resume = str(checkpoint), False
     if exported:
@@ -87,6 +92,8 @@ def test(
             if progress and runner.rank == 0:
                 logger.info("Answering the %s queries of %s", f"{len(dataset):,}", dataset.ann_file)
             runner.test()
+    if show_dir and runner.rank == 0:
+        write_figures(show_dir, metric.predictions, dataset, show_format)
     return metric.scores
 
 

@@ -14,6 +14,7 @@ from ..fileio.predictions import write_predictions
 from ..search.similarity import similarity_answer
 from ..structures import Prediction
 from .check import require_usable
+from .figures import check_show_dir, write_figures
 from .testing import check_out, choose_test_split, require_answers
 
 _NO_STREAMS = "small/groundnlq"  # only its loaders are used
@@ -24,22 +25,28 @@ def test_untrained(
     *,
     split: str | None = None,
     out: str | Path | None = None,
+    show_dir: str | Path | None = None,
+    show_format: str = "svg",
     metrics: Sequence[str] = (),
     any_answer: bool | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any] | None:
     """As ``test``, for the answers of ``ask`` without a checkpoint. They come from stored features: no network runs."""
+    if show_dir:
+        check_show_dir(show_dir, show_format)
     cfg = load_config(_NO_STREAMS, data_root=data_root, cfg_options=cfg_options)
     with building(cfg):
         dataset = choose_test_split(cfg, split)
         require_usable(cfg, ["test_dataloader"])
     if out:
         check_out(Path(out), [dataset.ann_file])
-    else:
+    elif not show_dir:
         require_answers(dataset)
     predictions = untrained_predictions(dataset)
     if out:
         write_predictions(out, predictions, dataset.queries)
+    if show_dir:
+        write_figures(show_dir, predictions, dataset, show_format)
     if not dataset.queries[0].is_labelled:
         return None
     names = (*choose_scoring(dataset.queries).metrics, *metrics)

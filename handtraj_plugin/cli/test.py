@@ -20,6 +20,8 @@ def add_parser(commands: Any) -> None:
     add_data_options(parser)
     parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test, else train")
     parser.add_argument("--out", metavar="FILE", help="write the predictions in the Ego4D challenge's format")
+    parser.add_argument("--show-dir", metavar="DIR", help="write a figure for each question here")
+    parser.add_argument("--show-format", choices=["svg", "pdf"], default="svg", help="default: %(default)s")
     parser.add_argument("--metrics", nargs="+", default=(), metavar="NAME", help="also these, such as R1@0.7 or mAP")
     add_any_answer_option(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
@@ -50,6 +52,8 @@ def _untrained(args: argparse.Namespace) -> dict[str, Any] | None:
         args.data_root,
         split=args.split,
         out=args.out,
+        show_dir=args.show_dir,
+        show_format=args.show_format,
         metrics=args.metrics,
         any_answer=args.any_answer,
         cfg_options=cfg_options(args),
@@ -65,6 +69,8 @@ def _trained(args: argparse.Namespace) -> dict[str, Any] | None:
         args.data_root,
         split=args.split,
         out=args.out,
+        show_dir=args.show_dir,
+        show_format=args.show_format,
         metrics=args.metrics,
         any_answer=args.any_answer,
         work_dir=args.work_dir,

@@ -55,8 +55,8 @@ def snapshots(video: Path, times_sec: Iterable[float], track: HandTrack | None) 
     return [(time_sec, "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()) for time_sec, jpeg in pictures]
 
 
-def jpeg_frames(video: Path, times_sec: Iterable[float], track: HandTrack | None) -> list[tuple[float, bytes]]:
-    """For each time, the time actually shown and its picture, with any hands drawn."""
+def poses_at(times_sec: Iterable[float], track: HandTrack | None) -> tuple[list[float], list[np.ndarray | None]]:
+    """The times to show, which move to frames that the detector examined, and the landmarks there."""
     shown, poses = [], []
     for time_sec in map(float, times_sec):
         pose = None
@@ -66,6 +66,12 @@ def jpeg_frames(video: Path, times_sec: Iterable[float], track: HandTrack | None
                 time_sec, pose = float(track.times[row]), track.landmarks[row]
         shown.append(time_sec)
         poses.append(pose)
+    return shown, poses
+
+
+def jpeg_frames(video: Path, times_sec: Iterable[float], track: HandTrack | None) -> list[tuple[float, bytes]]:
+    """For each time, the time actually shown and its picture, with any hands drawn."""
+    shown, poses = poses_at(times_sec, track)
     frames = frames_at(video, shown, _MAX_SIDE)
     draw = draw_hands if track is None or track.on_picture else _draw_inset
     images = (frame if pose is None else draw(frame, pose) for frame, pose in zip(frames, poses, strict=True))
