@@ -10,14 +10,15 @@ CHECKOUT = Path(__file__).parents[2]
 
 def test_the_wheel_runs_the_demo_elsewhere_without_the_extras(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for folder in ("handtraj_plugin", "configs"):
+    for folder in ("handtraj_plugin", "configs", "tools"):
         shutil.copytree(CHECKOUT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in ("pyproject.toml", "README.md", "LICENSE"):
+    for file in ("pyproject.toml", "README.md", "LICENSE", "model-index.yml"):
         shutil.copy(CHECKOUT / file, source)
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=source, check=True)
     zipfile.ZipFile(next(source.glob("dist/*.whl"))).extractall(site)
     shipped = {path.relative_to(site / "handtraj_plugin") for path in site.glob("handtraj_plugin/**/*.*")}
     expected = {path.relative_to(source / "handtraj_plugin") for path in source.glob("handtraj_plugin/**/*.*")}
+    expected |= set(map(Path, ("model-index.yml", "tools/train.py", "tools/test.py")))  # where mim looks
     assert shipped == expected | {path.relative_to(source) for path in source.glob("configs/**/*.py")}
 
     assert "handtraj = handtraj_plugin.cli.main:main" in next(site.glob("*.dist-info/entry_points.txt")).read_text()
