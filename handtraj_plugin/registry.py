@@ -1,5 +1,7 @@
 """Children of mmengine's registries. From any other scope, write ``type='handtraj_plugin.Name'``."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from mmengine import registry as root
@@ -43,3 +45,17 @@ def build(registry: Registry, config: Any, **defaults: Any) -> Any:
     if not isinstance(config, dict):
         return config
     return registry.build({"_scope_": SCOPE, **defaults, **config})
+
+
+def parameters_of(registry: Registry, config: Mapping[str, Any]) -> dict[str, inspect.Parameter]:
+    """The named options of a config's type, with those that it hands on to its base classes. Empty if it is unknown."""
+    with registry.switch_scope_and_registry(config.get("_scope_", SCOPE)) as scoped:
+        kind = scoped.get(name) if isinstance(name := config.get("type"), str) else name
+    named: dict[str, inspect.Parameter] = {}
+    makers: list[Any] = [base.__init__ for base in kind.__mro__] if inspect.isclass(kind) else [kind] * callable(kind)  # type: ignore[misc]
+    for maker in makers:
+        own = inspect.signature(maker).parameters.values()
+        named = {one.name: one for one in own if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)} | named
+        if all(one.kind is not one.VAR_KEYWORD for one in own):
+            break
+    return named

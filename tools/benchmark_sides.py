@@ -95,8 +95,9 @@ def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
     from mmengine.registry import init_default_scope
     from mmengine.runner import Runner
 
-    from handtraj_plugin.apis import load_config
-    from handtraj_plugin.checkpoints.reading import fit_weights, read_checkpoint
+    from handtraj_plugin.checkpoints.reading import read_checkpoint
+    from handtraj_plugin.checkpoints.weights import fit_weights
+    from handtraj_plugin.engine.config import load_config
     from handtraj_plugin.engine.memory import keep_freed_memory
     from handtraj_plugin.registry import MODELS, SCOPE
 
@@ -142,12 +143,14 @@ def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
 
 
 def _asking(model: Any, batch: dict, further: bool) -> Callable[[], tuple[int, Answers]]:
+    inputs, repeats = batch["inputs"], _FURTHER_QUESTIONS if further else 1
     with torch.no_grad():
-        encoded, repeats = (model.encode(batch["inputs"]), _FURTHER_QUESTIONS) if further else (None, 1)
+        encoded = model.encode(inputs) if further else None
 
+    @torch.no_grad()
     def ask() -> tuple[int, Answers]:
         for _ in range(repeats):
-            model.predict(batch["inputs"], batch["data_samples"], encoded)
+            model.answer(encoded or model.encode(inputs), inputs, batch["data_samples"])
         return repeats, {}
 
     return ask

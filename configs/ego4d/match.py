@@ -1,4 +1,5 @@
-# Video and text meet in one product, so it learns from few labels and a further question costs almost nothing.
+# Video and text meet in one product, so a further question costs almost nothing.
+# These are common settings for many labels. They have not been tuned or measured on Ego4D.
 _base_ = [
     "../_base_/models/match.py",
     "../_base_/datasets/data_root.py",
@@ -9,9 +10,9 @@ _base_ = [
 train_dataloader = dict(
     batch_size=32,  # at most: a batch is one clip's queries
     collate_fn=dict(round_steps=32),
-    batch_sampler=dict(_delete_=True, type="handtraj_plugin.WholeClipSampler", min_batches=8),
+    batch_sampler=dict(_delete_=True, type="handtraj_plugin.WholeClipSampler"),
     dataset=dict(pipeline=[dict(type="RandomTimeWarp", crop=0.5, stretch=1.5)]),
 )
 train_cfg = dict(max_epochs=30, val_interval=10)
-optim_wrapper = dict(optimizer=dict(lr=1e-3, weight_decay=0.5), paramwise_cfg=dict(new_lr_mult=1.0))
+optim_wrapper = dict(optimizer=dict(lr=1e-3, weight_decay=0.05), paramwise_cfg=dict(new_lr_mult=1.0))
 custom_hooks = []  # no weight average: the rate ends at zero

@@ -1,6 +1,12 @@
 # The late-fusion model, sized to train on one core in a minute or two.
 _base_ = "../ego4d/match.py"
 
-model = dict(backbone=dict(width=192))
-train_dataloader = val_dataloader = test_dataloader = dict(num_workers=0)
-optim_wrapper = dict(optimizer=dict(lr=2e-3))
+# Few labels need strong dropout and decay, a memory of each answer, and more weight on the untrained score.
+model = dict(
+    backbone=dict(width=192, video_dropout=0.5, channel_dropout=0.6, token_weight=0.3),
+    exemplars=dict(capacity=1024),
+    lean=0.7,
+)
+train_dataloader = dict(num_workers=0, batch_sampler=dict(min_batches=8))
+val_dataloader = test_dataloader = dict(num_workers=0)
+optim_wrapper = dict(optimizer=dict(lr=2e-3, weight_decay=0.5))

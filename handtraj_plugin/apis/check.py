@@ -88,7 +88,7 @@ def _overlap(train: NLQDataset, val: NLQDataset) -> list[str]:
 
 
 def require_usable(cfg: Config, loaders: Sequence[str], *, allow_overlap: bool = False) -> dict[str, Any]:
-    """Raise for what ``check`` calls faults; only warn of stale files. Returns the first loader's ``metainfo``."""
+    """Raise for what ``check`` calls faults. Returns the first loader's ``metainfo``."""
     datasets, findings = [build_dataset(cfg[loader]) for loader in loaders], Findings()
     widths: dict[str, int] = {}
     for loader, dataset in zip(loaders, datasets, strict=True):
@@ -98,11 +98,11 @@ def require_usable(cfg: Config, loaders: Sequence[str], *, allow_overlap: bool =
             findings.faults.append(f"{dataset.ann_file}: has no answers, which training and validation need")
     if len(datasets) > 1 and not allow_overlap and (overlap := _overlap(*datasets)):
         findings.faults.insert(0, f"{overlap[0]} ({len(overlap)} such clips); --allow-overlap trains all the same")
-    if faults := list(dict.fromkeys(findings.faults)):
+    if faults := list(dict.fromkeys(findings.faults + findings.stale)):
         more = [f"and {len(faults) - _FAULTS_SHOWN} more: `handtraj check` lists all"] * (len(faults) > _FAULTS_SHOWN)
         raise InputError("\n".join(faults[:_FAULTS_SHOWN] + more + sorted(findings.remedies)))
     of_answers = tuple(str(dataset.ann_file) for dataset in datasets)
-    notes = sorted(dict.fromkeys(findings.stale + findings.notes), key=lambda note: not note.startswith(of_answers))
+    notes = sorted(dict.fromkeys(findings.notes), key=lambda note: not note.startswith(of_answers))
     for note in notes[:_FAULTS_SHOWN]:
         logger.warning(note)
     if len(notes) > _FAULTS_SHOWN:

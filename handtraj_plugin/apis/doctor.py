@@ -112,16 +112,17 @@ def _compare(folder: Path, device: torch.device, amp: bool) -> str:
 
 def _timelines(folder: Path, trained_with_amp: bool, device: torch.device, amp: bool) -> np.ndarray:
     """Each query's score at each step. Spans would not do: in a model so new, near ties decide their order."""
-    from ..checkpoints.reading import fit_weights, read_checkpoint
+    from ..checkpoints.reading import read_checkpoint
+    from ..checkpoints.weights import load_model
     from ..datasets import nlq_collate
-    from ..engine.recorded_config import checkpoint_config
+    from ..engine.fitted_config import checkpoint_config
     from ..registry import MODELS, build
     from .check import build_dataset
 
     stored = read_checkpoint(path := folder / f"amp_{trained_with_amp}/best.pth")
     cfg = checkpoint_config(path, stored, data_root=folder / "data", device=device, amp=amp)
     model, dataset = build(MODELS, cfg.model), build_dataset(cfg.test_dataloader)
-    model.load_state_dict(fit_weights(stored, model))
+    load_model(model, path, stored)
     samples = model.to(device).eval().test_step(nlq_collate(dataset.__getitems__(range(len(dataset)))))
     return np.concatenate([sample.prediction.timeline for sample in samples])
 

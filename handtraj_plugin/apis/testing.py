@@ -12,9 +12,10 @@ from mmengine.config import Config
 from .. import config_names
 from ..checkpoints.reading import is_exported, read_checkpoint
 from ..datasets import NLQDataset
-from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.config import ConfigSource, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.exported import ExportedModel
+from ..engine.fitted_config import checkpoint_config
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
@@ -61,10 +62,13 @@ def test(
         require_writable(work_dir, folder=True)
     exported = ExportedModel(checkpoint, amp=amp, device=device, launcher=launcher) if is_exported(checkpoint) else None
     device = choose_device("cpu" if exported else device)
+    stored = exported.stored if exported else read_checkpoint(checkpoint)
     if config is None:
-        config = recorded = recorded_config(checkpoint, exported.stored if exported else read_checkpoint(checkpoint))
+        config = recorded = recorded_config(checkpoint, stored)
         _forget_other_annotations(recorded.test_dataloader.dataset, data_root, split)
-    cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
+    options = dict(data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
+    cfg = checkpoint_config(checkpoint, stored, config, **options)
+    del stored  # the Runner reads it again
     with building(cfg):
         dataset = choose_test_split(cfg, split)
         set_feature_widths(cfg, features := require_usable(cfg, ["test_dataloader"]))
@@ -105,8 +109,11 @@ def _tell_apart(config: ConfigSource | None, checkpoint: str | Path | None) -> t
     return None, config
 
 
-def choose_test_split(cfg: Config, split: str | None = None) -> NLQDataset:
-    """Point the test loader at ``split``, and build its dataset. Without a val split, test or train stands in."""
+def choose_test_split(cfg: Config, split: str | None = None, *, trained: bool = True) -> NLQDataset:
+    """Point the test loader at ``split``, and build its dataset.
+
+    Without a val split, test stands in; and then train, but only for answers that are not ``trained``.
+    """
     options = cfg.test_dataloader.dataset
 
     def own_file(name: str) -> str | None:
@@ -116,6 +123,11 @@ def choose_test_split(cfg: Config, split: str | None = None) -> NLQDataset:
     if not split and options.split == "val" and not options.get("ann_file"):
         root = DataRoot(options.data_root, options.get("data_prefix"))
         split = next((name for name in ("val", "test", "train") if own_file(name) or root.has_split(name)), "val")
+        if split == "train" and trained:
+            raise InputError(
+                f"{options.data_root}: has no val or test split, and a model's score on its own training labels says"
+                " little. Hold videos out with `handtraj study --folds video`, or give --split train"
+            )
         if split != "val":
             logger.warning("%s has no val split: testing its %s split.", options.data_root, split)
     options.split, options.test_mode = split or options.split, True

@@ -36,7 +36,7 @@ def test_untrained(
         check_show_dir(show_dir, show_format)
     cfg = load_config(_NO_STREAMS, data_root=data_root, cfg_options=cfg_options)
     with building(cfg):
-        dataset = choose_test_split(cfg, split)
+        dataset = choose_test_split(cfg, split, trained=False)
         require_usable(cfg, ["test_dataloader"])
     if out:
         check_out(Path(out), [dataset.ann_file])

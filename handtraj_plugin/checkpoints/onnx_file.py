@@ -14,6 +14,7 @@ from ..errors import InputError, require
 from ..models.heads.candidates import Curves
 from ..models.heads.points import Points
 from ..models.localizers.outputs import Outputs
+from .migrations import upgrade
 from .reading import check_meta
 
 MAX_BYTES = 2**31 - 1  # of any protobuf message
@@ -95,6 +96,7 @@ def _checked_meta(onnx: ModuleType, content: bytes) -> dict[str, Any]:
     if not isinstance(meta, dict) or not meta.get("record"):
         raise InputError("is damaged: its metadata is no record of a model")
     check_meta(meta)
+    upgrade(dict(meta=meta))
     return meta
 
 

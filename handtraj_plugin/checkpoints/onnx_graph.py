@@ -15,7 +15,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ..errors import InputError
-from ..models import NLQLocalizer, ObjectEncoder, TrajectoryEncoder
+from ..models import ObjectEncoder, TrajectoryEncoder
+from ..models.localizers.composed import ComposedLocalizer
+from ..models.localizers.outputs import Outputs
 from .onnx_file import META_KEY, Session, flatten, libraries
 
 _OPSET = 17
@@ -26,7 +28,7 @@ _TOLERANCE = 1e-3  # of an output's largest value
 _Shape = tuple[int | str, ...]  # a name stands for a size that varies
 
 
-def to_onnx(model: NLQLocalizer, meta: Mapping[str, Any]) -> bytes:
+def to_onnx(model: ComposedLocalizer, meta: Mapping[str, Any]) -> bytes:
     """The file's content, for a model in float32 and in eval mode on the CPU. The model is left as it was."""
     onnx, _ = libraries()
     shapes = _input_shapes(model)
@@ -54,13 +56,16 @@ def to_onnx(model: NLQLocalizer, meta: Mapping[str, Any]) -> bytes:
 
 
 class _Graph(nn.Module):
-    def __init__(self, model: NLQLocalizer, names: list[str]) -> None:
+    def __init__(self, model: ComposedLocalizer, names: list[str]) -> None:
         super().__init__()
         self.model, self.names = model, names
 
     def named(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         clip_index = torch.zeros(inputs["text"].shape[0], dtype=torch.long)
-        return flatten(self.model.outputs({**inputs, "clip_index": clip_index}))
+        outputs = self.model.outputs(inputs := {**inputs, "clip_index": clip_index})
+        if self.model.fallback.moments:
+            outputs = Outputs(outputs.head, outputs.gates, *self.model.fallback.judge(inputs))
+        return flatten(outputs)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         with _Exportable():
@@ -86,7 +91,7 @@ class _Exportable(TorchFunctionMode):
         return self.spellings.get(func, func)(*args, **(kwargs or {}))
 
 
-def _input_shapes(model: NLQLocalizer) -> dict[str, _Shape]:
+def _input_shapes(model: ComposedLocalizer) -> dict[str, _Shape]:
     video_dim, text_dim = model.backbone.video_dim, model.backbone.text_dim
     arrays: dict[str, _Shape] = dict(video=(1, "steps", video_dim), text=("queries", "tokens", text_dim))
     for name, encoder in model.stream_encoders.items():
@@ -99,7 +104,7 @@ def _input_shapes(model: NLQLocalizer) -> dict[str, _Shape]:
         else:
             raise InputError(f"{type(encoder).__name__} needs a step_shape, the shape of one step of its input")
     shapes = arrays | {f"{name}_mask": shape[:-1] for name, shape in arrays.items()}
-    if model.late_fusion and model.fallback.wording.count > 0:
+    if model.fallback.moments or model.reads_embeddings:
         shapes["embeddings"] = "queries", video_dim
     return shapes
 

@@ -1,49 +1,120 @@
-"""What a checkpoint records of its config, as plain data, and how another config differs from that."""
+"""What a checkpoint records of its config, as plain data."""
 
-import inspect
+import copy
 import json
-import logging
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.registry import Registry
 
-from ..errors import InputError
-from ..registry import DATASETS, MODELS, SCOPE, TRANSFORMS
+from ..models.localizers.by_backbone import localizer_for
+from ..models.localizers.exemplars import Exemplars
+from ..models.localizers.fallback import Fallback
+from ..registry import DATASETS, MODELS, SCOPE, TRANSFORMS, parameters_of
 
 OF_ONE_RUN = ("amp", "clips", "data_root", "memory_mb", "out_file", "queries", "unpack")
-_OF_THE_DATA = ("allow_misfit", "ann_file", "skip_flawed", "split", "step_sec", "test_mode")  # never compared
-_CONTROL = "training.shuffle_hands"
+OF_THE_DATA = ("allow_misfit", "ann_file", "skip_flawed", "split", "step_sec", "test_mode")
+_UNTYPED = dict(exemplars=Exemplars, fallback=Fallback)  # a model's parts whose options name no type
 _MAX_VALUES, _MAX_DEPTH = 2_000, 12
-
-logger = logging.getLogger("handtraj_plugin")
 
 
 def record_of(cfg: Config) -> dict[str, Any]:
-    """The model, and how it is tested. Empty where the config holds objects, or has no test or validation loader."""
+    """The ``model``, how it is tested, its ``training`` data, and the ``defaults`` of each type that they name.
+
+    A part that holds objects, or that the config lacks, is left out. No absolute path is kept.
+    """
 
     def lasting(options: Any, *more: str) -> dict[str, Any]:
-        return {key: value for key, value in dict(options or {}).items() if key not in (*OF_ONE_RUN, *more)}
+        return {key: value for key, value in options.items() if key not in (*OF_ONE_RUN, *more)}
 
     stage = "test" if cfg.get("test_dataloader") else "val"
-    try:
-        loader, evaluator = cfg[f"{stage}_dataloader"], cfg.get(f"{stage}_evaluator")
-        record = dict(
-            model=lasting(cfg["model"]),
-            dataset=lasting(loader["dataset"]),
-            loader={key: loader[key] for key in ("batch_size", "collate_fn", "num_workers") if key in loader},
-            evaluator=lasting(evaluator, "ann_file") if isinstance(evaluator, dict) else {},
-            training=lasting((cfg.get("train_dataloader") or {}).get("dataset"), "data_prefix", *_OF_THE_DATA),
-        )
-        record = json.loads(json.dumps(record, default=_plain))
-        for key in {"ann_file", "data_prefix"} & record["dataset"].keys():
-            record["dataset"][key] = _from_root(record["dataset"][key], loader["dataset"].get("data_root"))
-        return record if is_record(record) else {}
-    except (KeyError, TypeError):
-        return {}
+    loader, evaluator = cfg.get(f"{stage}_dataloader"), cfg.get(f"{stage}_evaluator")
+    parts = dict(
+        model=lambda: lasting(cfg["model"]),
+        dataset=lambda: lasting(loader["dataset"]),
+        loader=lambda: {key: loader[key] for key in ("batch_size", "collate_fn", "num_workers") if key in loader},
+        evaluator=lambda: lasting(evaluator, "ann_file"),
+        training=lambda: lasting(cfg["train_dataloader"]["dataset"], "data_prefix", *OF_THE_DATA),
+    )
+    record: dict[str, Any] = {}
+    for name, part in parts.items():
+        with suppress(AttributeError, KeyError, TypeError):
+            record[name] = json.loads(json.dumps(part(), default=_plain))
+    for key in {"ann_file", "data_prefix"} & record.get("dataset", {}).keys():
+        record["dataset"][key] = _from_root(record["dataset"][key], loader["dataset"].get("data_root"))
+    if type_of(model := record.get("model")) == "NLQLocalizer":
+        record["model"]["type"] = f"{SCOPE}.{localizer_for(record['model']['backbone']).__name__}"
+    names = {name for name, _ in components(record)} | ({"fallback"} if model else set())
+    record = without_places(record | dict(defaults={name: defaults_of(name) for name in sorted(names)}))
+    return record if is_record(record) else {}
+
+
+def stored_record(meta: Mapping[str, Any], otherwise: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """A copy of a file's record that means today what it meant: a default that has changed since is spelt out.
+
+    A file without a record has the record ``otherwise``, but for the ``settings`` that it does state.
+    """
+    record = copy.deepcopy(meta.get("record") or dict(otherwise or {}))
+    defaults, settings = record.pop("defaults", {}), meta.get("settings", {})
+    model = record.get("model", {})
+    model["fallback"] = model.get("fallback") or {}
+    for name, options in list(components(record)):
+        today, then = defaults_of(name), defaults.get(name)
+        for key, value in then.items() if isinstance(then, dict) else ():
+            if today.get(key, value) != value:
+                options.setdefault(key, value)
+        options |= {key.partition(".")[2]: value for key, value in settings.items() if key.partition(".")[0] == name}
+    for key, value in settings.items():
+        *path, last = key.split(".")
+        with suppress(KeyError, TypeError):
+            if (options := reduce(getitem, path, record)) is not record and (
+                last in options or defaults_of(type_of(options)).get(last, value) != value
+            ):
+                options[last] = value
+    if not model["fallback"]:
+        del model["fallback"]
+    return record
+
+
+def components(value: Any, key: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """The options of each component within ``value``, with the name by which ``defaults_of`` knows it."""
+    if isinstance(value, dict):
+        if name := type_of(value) or key * (key in _UNTYPED):
+            yield name, value
+        for inner, item in value.items():
+            yield from components(item, inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from components(item)
+
+
+def type_of(options: Any) -> str:
+    """Without our scope, and empty for what is no component."""
+    return str(options.get("type", "")).removeprefix(f"{SCOPE}.") if isinstance(options, dict) else ""
+
+
+def defaults_of(name: str) -> dict[str, Any]:
+    """Today's plain defaults of a type in our scope."""
+    kind = _UNTYPED.get(name) or registered(MODELS, name) or registered(TRANSFORMS, name) or registered(DATASETS, name)
+    defaults = {key: one.default for key, one in parameters_of(MODELS, dict(type=kind)).items()}
+    return json.loads(json.dumps({key: value for key, value in defaults.items() if is_plain(value)}))
+
+
+def without_places(value: Any) -> Any:
+    """A copy in which each absolute path, which can hold a user's name, is only ``../`` and its last part."""
+    if isinstance(value, dict):
+        return {key: without_places(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_places(item) for item in value]
+    if isinstance(value, str) and ((path := PureWindowsPath(value)).root or value.startswith("~")):
+        return f"../{path.name}"
+    return value
 
 
 def _from_root(value: Any, root: str | Path | None) -> Any:
@@ -91,71 +162,3 @@ def registered(registry: Registry, name: Any) -> Any:
     """What our own scope has under ``name``, or None. ``Registry.get`` would also import any dotted path."""
     registry.import_from_location()
     return registry.module_dict.get(name.removeprefix(f"{SCOPE}.")) if isinstance(name, str) else None
-
-
-def check_record(path: str | Path, checkpoint: Mapping[str, Any], cfg: Config, *, resuming: bool = False) -> None:
-    """Warn of each option that differs from the checkpoint's record. A resumed run may not change what it is fed."""
-    stored, given = checkpoint.get("meta", {}).get("record") or {}, record_of(cfg)
-    model, dataset, training = (differences(stored, given, part) for part in ("model", "dataset", "training"))
-    if resuming and (inputs := dataset or [one for one in training if one.startswith(_CONTROL)]):
-        raise InputError(
-            f"{path}: was trained with {'; '.join(inputs)}. Resume it with the same settings, or start from its weights"
-            " with --load-from"
-        )
-    found = model + dataset + (training if resuming else [])
-    shuffled = [
-        record.get(part, {}).get("shuffle_hands") for record, part in ((stored, "training"), (given, "dataset"))
-    ]
-    if shuffled[0] and not shuffled[1] and not resuming and not any("shuffle_hands" in one for one in found):
-        found.append(f"{_CONTROL}=True, not False")
-    if found:
-        logger.warning("%s: was trained with %s. Going on with the config's settings.", path, "; ".join(found))
-
-
-def differences(stored: Mapping[str, Any], given: Mapping[str, Any], part: str) -> list[str]:
-    """How two records differ in one part, each as ``key=stored, not given``. An option left out is at its default."""
-    if part not in stored or part not in given:
-        return []
-    old, new = ({k: v for k, v in record[part].items() if k not in _OF_THE_DATA} for record in (stored, given))
-    for options in (old, new) if part != "model" else ():
-        options["data_prefix"] = _declared(options.get("data_prefix"))
-        options.setdefault("pipeline", [])
-    return list(_compare(part, old, new))
-
-
-def _declared(prefix: Any) -> dict[str, Any]:
-    """What ``data_prefix`` says of its sources, such as their joints or offsets, apart from where they lie."""
-    declared: dict[str, Any] = {}
-    for part, sources in prefix.items() if isinstance(prefix, dict) else ():
-        for index, source in enumerate(sources if isinstance(sources, list) else [sources]):
-            name = f"{part}.{index}" if index else part
-            if isinstance(source, dict):
-                declared |= {f"{name}.{key}": value for key, value in source.items() if key != "path"}
-    return declared
-
-
-def _compare(key: str, old: Any, new: Any) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict) and _name(old) == _name(new):
-        defaults = _defaults(_name(old))
-        for name in sorted({*old, *new} - {"type", "_scope_"}):
-            default = defaults.get(name)
-            yield from _compare(f"{key}.{name}", old.get(name, default), new.get(name, default))
-    elif isinstance(old, list) and isinstance(new, list) and _name(old) == _name(new):
-        for index, item in enumerate(old):
-            yield from _compare(f"{key}.{index}", item, new[index])
-    elif old != new:
-        yield f"{key}={_name(old)}, not {_name(new)}"
-
-
-def _name(value: Any) -> Any:
-    """A component's type in place of its options."""
-    if isinstance(value, dict):
-        return str(value.get("type", "{...}")).removeprefix(f"{SCOPE}.")
-    return [_name(item) for item in value] if isinstance(value, list) else value
-
-
-def _defaults(name: str) -> dict[str, Any]:
-    component = registered(MODELS, name) or registered(TRANSFORMS, name) or registered(DATASETS, name)
-    parameters = inspect.signature(component).parameters.values() if component else ()
-    defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
-    return json.loads(json.dumps(defaults, default=str))

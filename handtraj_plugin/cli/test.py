@@ -18,7 +18,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("checkpoint", metavar="CKPT", help="ours, GroundNLQ's, or MODEL.onnx").required = False
     parser.add_argument("--untrained", action="store_true", help="score frames against text, without a checkpoint")
     add_data_options(parser)
-    parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test, else train")
+    parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test")
     parser.add_argument("--out", metavar="FILE", help="write the predictions in the Ego4D challenge's format")
     parser.add_argument("--show-dir", metavar="DIR", help="write a figure for each question here")
     parser.add_argument("--show-format", choices=["svg", "pdf"], default="svg", help="default: %(default)s")

@@ -72,7 +72,8 @@ class NLQDataset(Dataset):
 
     With ``skip_flawed``, answers that nothing can find are no fault. Training leaves them out, as ``skipped``; in
     ``test_mode``, by default any split but ``train``, they stay, to be scored as misses. ``allow_misfit`` accepts
-    features and streams whose times don't fit their clip's. Up to ``memory_mb`` of features stay in the main process's
+    features and streams whose times don't fit their clip's, and features of another method than a checkpoint's.
+    Up to ``memory_mb`` of features stay in the main process's
     memory once read; with ``unpack``, large compressed ones are kept unpacked in the cache folder.
 
     The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``stored_step_sec``, ``hands_path``, ``hands_format``
@@ -149,6 +150,11 @@ class NLQDataset(Dataset):
         """Whether one encoder made frames and text, and stored each question's embedding."""
         kind = self.joined.meta.kind
         return kind is not None and kind == self.text.meta.kind and bool(self.text.meta.extra.get("embeddings"))
+
+    def wordings(self, most: int = 2**15) -> np.ndarray:
+        """The embeddings of the distinct questions, or of ``most`` of them, for a dataset that ``shares_space``."""
+        uids = list({query.text: query.uid for query in self.queries}.values())
+        return np.stack([self._embedding(uid) for uid in uids[:: -(-len(uids) // most)]])
 
     def transform_of(self, kind: type[_T]) -> _T | None:
         return next((step for step in self.pipeline.transforms if isinstance(step, kind)), None)

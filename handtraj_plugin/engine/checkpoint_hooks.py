@@ -1,6 +1,7 @@
 """Hooks that make the Runner's checkpoints plain, whole and checked."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +9,22 @@ from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import BaseLoop, Runner
-from torch import nn
+from torch import as_tensor, nn
 
-from ..checkpoints.reading import (
-    FORMAT_VERSION,
-    feature_mismatches,
-    features_of,
-    fit_weights,
-    read_checkpoint,
-    settings_of,
-    warn_of_method,
-)
-from ..checkpoints.record import check_record, record_of
+from ..checkpoints.differences import differences
+from ..checkpoints.features import feature_mismatch, features_of
+from ..checkpoints.migrations import FORMAT_VERSION, upgrade
+from ..checkpoints.private import as_content, write_private
+from ..checkpoints.reading import read_checkpoint
+from ..checkpoints.record import record_of, stored_record
+from ..checkpoints.weights import fit_weights, load_private, load_taught
+from ..datasets.nlq_dataset import NLQDataset, build_pipeline
 from ..errors import InputError
+from ..fileio.arrays import reading
 from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
+from ..models import BaseLocalizer
 from ..registry import HOOKS
-from .adapt import adapt_runner
+from .fitted_config import fit_config
 from .schedule import replay_schedule
 
 LAST, BEST = "last.pth", "best.pth"
@@ -41,16 +42,34 @@ def _model(runner: Runner) -> nn.Module:
 
 
 def _make_plain(runner: Runner, checkpoint: dict) -> None:
-    """Add the record, and leave of the message hub, which holds objects, only what mmengine's CheckpointHook needs."""
-    checkpoint["meta"].update(
-        format_version=FORMAT_VERSION, settings=settings_of(_model(runner)), record=record_of(runner.cfg)
-    )
+    """Add the record, and take out what must not be handed on: the config's text, paths and single examples.
+
+    Of the message hub, which holds objects, only what mmengine's CheckpointHook needs is left.
+    """
+    meta, model = checkpoint["meta"], _model(runner)
+    meta.pop("cfg", None)
+    meta.update(format_version=FORMAT_VERSION, record=record_of(runner.cfg))
+    if isinstance(model, BaseLocalizer):
+        checkpoint["taught"] = model.fallback.moments
+        if private := model.private_state():
+            meta["private"] = write_private(Path(runner.work_dir), as_content(private), ".pth")
+    plain: dict[str, Any] = dict(best_score=float, best_ckpt=os.path.basename, keep_ckpt_ids=list)
     kept = {
-        key: float(value) if key.startswith("best_score") else value
+        key: as_plain(value)
         for key, value in checkpoint["message_hub"]["runtime_info"].items()
-        if key.startswith(("best_score", "best_ckpt", "keep_ckpt_ids"))
+        for start, as_plain in plain.items()
+        if key.startswith(start)
     }
     checkpoint["message_hub"] = dict(log_scalars={}, runtime_info=kept, resumed_keys=dict.fromkeys(kept, True))
+
+
+def _remove_unused_private_files(folder: Path) -> None:
+    if len(unused := {path.name for path in folder.glob("exemplars-*.pth.private")}) > 1:
+        for path in folder.glob("*.pth"):
+            with suppress(InputError):
+                unused.discard(read_checkpoint(path)["meta"].get("private", ""))
+        for name in unused:
+            (folder / name).unlink()
 
 
 @HOOKS.register_module()
@@ -114,14 +133,15 @@ class AtomicCheckpointHook(Hook):
                 runner.save_checkpoint(
                     str(path.parent), path.name, save_optimizer=resumable, save_param_scheduler=resumable, meta=meta
                 )
+            _remove_unused_private_files(Path(runner.work_dir))
 
 
 @HOOKS.register_module()
 class CheckedLoadHook(Hook):
-    """Lets the Runner load GroundNLQ's checkpoints, and stops it from loading any that does not fit.
+    """Lets the Runner load GroundNLQ's checkpoints and our older ones, and stops it from loading any that does not fit.
 
     When training starts from ``load_from``, the new modules may be missing, and ``reset_heads`` leaves the two heads
-    out.
+    out. A new run also tells the model's ``Fallback`` which questions it is taught.
     """
 
     priority = "HIGHEST"  # before EMAHook copies the weights
@@ -132,10 +152,23 @@ class CheckedLoadHook(Hook):
     def before_run(self, runner: Runner) -> None:
         if runner._resume and not runner._load_from and (last := latest_checkpoint(Path(runner.work_dir))):
             runner._load_from = str(last)
-        if runner._load_from:
-            checkpoint = read_checkpoint(runner._load_from)  # so the Runner's loader sees only a local, plain file
-            if runner._resume or not isinstance(runner._train_loop, BaseLoop):
-                adapt_runner(runner, checkpoint)
+        if not (path := runner._load_from):
+            return
+        checkpoint = read_checkpoint(path)  # so the Runner's loader sees only a local, plain file
+        if not isinstance(runner._train_loop, BaseLoop):
+            if fit_config(runner.cfg, path, checkpoint, again=True):
+                _rebuild(runner)
+        elif runner._resume and (found := fit_config(runner.cfg, path, checkpoint, resuming=True, again=True)):
+            listed = "; ".join(map(str, found))
+            raise InputError(f"{path}: was trained with {listed}. Set those, or resume it with `handtraj train`")
+
+    def before_train(self, runner: Runner) -> None:
+        model, dataset = _model(runner), runner.train_dataloader.dataset
+        if isinstance(model, BaseLocalizer) and isinstance(dataset, NLQDataset) and not runner.iter:
+            if dataset.shares_space:
+                model.fallback.teach(as_tensor(dataset.wordings()))
+            else:
+                model.fallback.restore({})
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         _make_plain(runner, checkpoint)  # whichever hook saves it
@@ -143,25 +176,44 @@ class CheckedLoadHook(Hook):
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         loops = (runner._train_loop, runner._test_loop, runner._val_loop)
         loop = next((loop for loop in loops if isinstance(loop, BaseLoop)), None)
-        warm_start = loop is runner._train_loop and not runner._resume
-        path = runner._load_from or "the checkpoint"
-        checkpoint.get("meta", {}).pop("config", None)  # text that Runner.resume would execute
-        given = getattr(loop.dataloader.dataset, "metainfo", {}) if loop else {}
-        if differences := "; ".join(feature_mismatches(features_of(checkpoint), given)):
-            if not warm_start:
-                raise InputError(f"{path}: {differences}")
-            runner.logger.warning(f"{path}: {differences}")
-        warn_of_method(path, features_of(checkpoint), given)
-        if runner._resume and not {"meta", "optimizer", "message_hub"} <= checkpoint.keys():
-            raise InputError(f"{path}: cannot be resumed, as only {LAST} can; start from it with --load-from")
-        try:
-            checkpoint["state_dict"] = fit_weights(
-                checkpoint, _model(runner), warm_start=warm_start, reset_heads=warm_start and self.reset_heads
-            )
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        resuming = runner._resume and loop is runner._train_loop
-        if resuming or (not warm_start and is_main_process()):
-            check_record(path, checkpoint, runner.cfg, resuming=resuming)
-        if resuming:
+        training, model = loop is not None and loop is runner._train_loop, _model(runner)
+        warm_start, path = training and not runner._resume, runner._load_from or "the checkpoint"
+        upgrade(checkpoint)
+        checkpoint["meta"].pop("config", None)  # text that Runner.resume would execute
+        dataset = loop.dataloader.dataset if loop else None
+        given, any_method = getattr(dataset, "metainfo", {}), getattr(dataset, "allow_misfit", False)
+        with reading(path):
+            if mismatch := feature_mismatch(features_of(checkpoint), given, any_method=any_method or warm_start):
+                if not warm_start:
+                    raise InputError(mismatch)
+                runner.logger.warning(f"{path}: {mismatch}")
+            if warm_start:
+                _require_same_heads(checkpoint, runner)
+            if runner._resume and not {"optimizer", "message_hub"} <= checkpoint.keys():
+                raise InputError(f"cannot be resumed, as only {LAST} can; start from it with --load-from")
+            reset_heads = warm_start and self.reset_heads
+            checkpoint["state_dict"] = fit_weights(checkpoint, model, warm_start=warm_start, reset_heads=reset_heads)
+            if not mismatch:
+                load_taught(model, checkpoint)
+        if not mismatch:
+            load_private(model, path, checkpoint, warm_start=warm_start)
+        if training and runner._resume:
             replay_schedule(runner, checkpoint)
+            kept = checkpoint["message_hub"]["runtime_info"]
+            kept |= {k: str(Path(runner.work_dir, Path(v).name)) for k, v in kept.items() if k.startswith("best_ckpt")}
+
+
+def _require_same_heads(checkpoint: dict, runner: Runner) -> None:
+    """Attention's weights have one shape for any number of heads, and mean nothing under another."""
+    given = record_of(runner.cfg)
+    for one in differences(stored_record(checkpoint["meta"], given), given, "model"):
+        if one.key.endswith("num_heads"):
+            raise InputError(f"does not fit the config's model: it was trained with {one}")
+
+
+def _rebuild(runner: Runner) -> None:
+    """A stock Runner has built its model and pipelines before it knows of the checkpoint's settings."""
+    runner.model = runner.wrap_model(runner.cfg.get("model_wrapper_cfg"), runner.build_model(runner.cfg.model))
+    for stage, loop in ("val", runner._val_loop), ("test", runner._test_loop):
+        if isinstance(loop, BaseLoop) and isinstance(dataset := loop.dataloader.dataset, NLQDataset):
+            dataset.pipeline = build_pipeline(runner.cfg[f"{stage}_dataloader"].dataset.get("pipeline", ()))

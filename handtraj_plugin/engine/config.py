@@ -14,6 +14,7 @@ from mmengine.utils import import_modules_from_strings
 
 from .. import config_path
 from ..errors import InputError
+from ..registry import MODELS, parameters_of
 from .devices import default_device, half_precision
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
@@ -21,6 +22,7 @@ _OPTIONAL_KEYS = (  # what the Runner reads, whether or not a config has it
     *inspect.signature(Runner).parameters,
     *("activation_checkpointing", "compile", "dataset", "find_unused_parameters", "model_wrapper_cfg"),
 )
+CHOSEN = "chosen_options"  # the config's list of the keys that ``cfg_options`` set
 ConfigSource: TypeAlias = str | Path | Config
 
 
@@ -52,6 +54,8 @@ def load_config(
             name = cfg.filename if isinstance(config, Config) else config
             raise InputError(f"{name}: has no key '{min(unknown)}'. Its keys: dataset, {', '.join(sorted(cfg))}")
         cfg.merge_from_dict(dict(cfg_options or {}))
+        if cfg_options:
+            cfg[CHOSEN] = sorted({*cfg.get(CHOSEN, ()), *cfg_options})
         shared = dict(cfg.pop("dataset", {}))
     except InputError:
         raise
@@ -79,6 +83,11 @@ def load_config(
 
 
 def set_feature_widths(cfg: Config, features: Mapping[str, Any]) -> None:
-    cfg.model.backbone.update({key: features[key] for key in ("video_dim", "text_dim") if features[key]})
+    """Give ``video_dim`` and ``text_dim`` to the model, and to each of its parts, whose constructor names them."""
+    for part in cfg.model, *cfg.model.values():
+        named = parameters_of(MODELS, part) if isinstance(part, dict) else {}
+        for key in "video_dim", "text_dim":
+            if key in named and features[key]:
+                part[key] = features[key]
     if features.get("objects_dim") and (encoder := (cfg.model.get("stream_encoders") or {}).get("objects")):
         encoder.in_dim = features["objects_dim"]

@@ -9,22 +9,24 @@ from mmengine.config import Config
 from mmengine.model import BaseModel
 from torch import Tensor
 
+from ..checkpoints.differences import differences
+from ..checkpoints.features import feature_mismatch, features_of
 from ..checkpoints.onnx_file import Session, unflatten
-from ..checkpoints.reading import feature_mismatches, features_of, warn_of_method
-from ..checkpoints.record import check_record, differences, record_of
+from ..checkpoints.private import announced_private_file
+from ..checkpoints.record import record_of, stored_record
 from ..errors import InputError
 from ..fileio.arrays import reading
+from ..models.localizers.composed import ComposedLocalizer
 from ..models.localizers.fallback import NO_EMBEDDINGS
+from ..models.localizers.located import to_prediction
 from ..models.localizers.outputs import Outputs, decode
 from ..registry import MODELS, build
 from ..structures.data_sample import NLQDataSample
-from .adapt import adapt_config
 from .devices import DeviceName
+from .fitted_config import DECODING
 from .runner import building
 
 QUERY_INPUTS = ("text", "text_mask", "embeddings")
-_DECODING = tuple(f"model.head.{name}=" for name in ("max_spans", "nms_sigma", "shift_steps"))
-_STEPS_PER_RUN = {False: 2**13, True: 2**18}  # of all of a run's queries together, without and with late fusion
 
 
 class ExportedModel(BaseModel):
@@ -45,21 +47,23 @@ class ExportedModel(BaseModel):
                 )
             self.path, self.session = path, Session.open(Path(path))
         self.stored = dict(meta=self.session.meta)
+        if private := announced_private_file(path, self.session.meta):  # the same graph, with the exemplars
+            with reading(private):
+                self.session = Session.open(private)
 
     def stand_in(self, cfg: Config, features: Mapping[str, Any]) -> None:
         """Become the model of ``cfg``, unless that or the dataset's ``features`` differ from the file's."""
-        trained = features_of(self.stored)
-        if found := feature_mismatches(trained, features):
-            raise InputError(f"{self.path}: {'; '.join(found)}")
-        warn_of_method(self.path, trained, features)
-        adapt_config(cfg, self.stored)
-        changed = differences(self.session.meta["record"], record_of(cfg), "model")
-        if fixed := [one for one in changed if not one.startswith(_DECODING)]:
+        any_method = cfg.test_dataloader.dataset.get("allow_misfit", False)
+        if mismatch := feature_mismatch(features_of(self.stored), features, any_method=any_method):
+            raise InputError(f"{self.path}: {mismatch}")
+        changed = differences(stored_record(self.stored["meta"]), record_of(cfg), "model")
+        if fixed := [str(one) for one in changed if not (DECODING.fullmatch(one.key) or "shift_steps" in one.key)]:
             raise InputError(f"{self.path}: was exported with {'; '.join(fixed)}, which is fixed in its graph")
-        check_record(self.path, self.stored, cfg)
         with building(cfg), torch.device("meta"):
             outline = build(MODELS, cfg.model.to_dict())
-            self._decoding = outline.head, outline.late_fusion  # in a tuple, so that nothing moves it to a device
+        if not isinstance(outline, ComposedLocalizer):
+            raise InputError(f"{self.path}: is damaged: it records a model that cannot be exported")
+        self._decoding = outline.head, outline.steps_per_pass  # in a tuple, so that nothing moves it to a device
         cfg.model, cfg.load_from = dict(type=lambda: self), None
 
     def forward(self, inputs: Mapping[str, Tensor], data_samples: Sequence[NLQDataSample], mode: str) -> Any:  # type: ignore[override]
@@ -68,14 +72,17 @@ class ExportedModel(BaseModel):
                 unmade = f"reads {missing}, which no transform in the dataset's pipeline adds"
                 raise InputError(NO_EMBEDDINGS if "embeddings" in missing else unmade)
             try:
-                return decode(self._decoding[0], self._passes(inputs), data_samples)
+                rows = decode(self._decoding[0], self._passes(inputs), data_samples)
+                for sample, row in zip(data_samples, rows, strict=True):
+                    sample.prediction = to_prediction(row, sample)
+                return data_samples
             except InputError:
                 raise
             except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
                 raise InputError(f"its graph gives what its head cannot read: {error!r}") from None
 
     def _passes(self, inputs: Mapping[str, Tensor]) -> Iterator[Outputs]:
-        size = max(1, _STEPS_PER_RUN[self._decoding[1]] // inputs["video"].shape[1])
+        size = max(1, self._decoding[1] // inputs["video"].shape[1])
         for clip in range(len(inputs["video"])):
             for rows in (inputs["clip_index"] == clip).nonzero()[:, 0].split(size):
                 some = {name: inputs[name][rows if name in QUERY_INPUTS else [clip]] for name in self.session.inputs}

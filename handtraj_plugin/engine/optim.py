@@ -7,7 +7,7 @@ import torch
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from torch import Tensor, nn
 
-from ..checkpoints.reading import NEW_MODULES
+from ..checkpoints.weights import NEW_MODULES
 from ..registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS
 
 

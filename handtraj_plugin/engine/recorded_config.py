@@ -12,14 +12,11 @@ from mmengine.config import Config
 from mmengine.registry import Registry
 
 from .. import config_path
-from ..checkpoints.reading import features_of, weights_of
-from ..checkpoints.record import OF_ONE_RUN, check_record, registered
+from ..checkpoints.record import OF_ONE_RUN, registered, stored_record
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..limits import MAX_CLIP_SEC
 from ..registry import DATASETS, FUNCTIONS, METRICS, MODELS, SCOPE, TRANSFORMS, build
-from .adapt import adapt_config
-from .config import ConfigSource, load_config, set_feature_widths
 
 _WORD = re.compile(r"([\w@ -]|(?<=\d)\.(?=\d)){0,64}")  # a dot only inside a number, as in R1@0.5
 _LIMITS = {  # by how an option's name ends; the first that fits
@@ -29,30 +26,15 @@ _LIMITS = {  # by how an option's name ends; the first that fits
     ("samples_per_step",): 64,
     ("",): 1024,
 }
-_MAX_WORKERS = 4
+_MAX_WORKERS, _MAX_PRIVATE = 4, 2**26
 
 logger = logging.getLogger("handtraj_plugin")
 
 
-def checkpoint_config(
-    path: str | Path, checkpoint: Mapping[str, Any], config: ConfigSource | None = None, **options: Any
-) -> Config:
-    """The config to answer with: ``config``, or without one the checkpoint's own. ``options`` are ``load_config``'s.
-
-    ``checkpoint`` is ``read_checkpoint(path)``. The result has the checkpoint's feature widths and, for an older one,
-    its hand coordinates. Whatever differs from the record is logged as a warning.
-    """
-    cfg = load_config(recorded_config(path, checkpoint) if config is None else config, **options)
-    adapt_config(cfg, checkpoint)
-    set_feature_widths(cfg, features_of(checkpoint))
-    check_record(path, checkpoint, cfg)
-    return cfg
-
-
 def recorded_config(path: str | Path, checkpoint: Mapping[str, Any]) -> Config:
     """The recorded model, test loader and metric, on the shipped runtime. It cannot train."""
-    record = copy.deepcopy(checkpoint.get("meta", {}).get("record"))
-    if not record or not record.get("model") or not record.get("dataset"):
+    record = stored_record(checkpoint["meta"])
+    if not record.get("model") or not record.get("dataset"):
         raise InputError(f"{path}: does not record its model; give also the config that it was trained with")
     model, dataset, loader, evaluator = (
         {key: value for key, value in record.get(part, {}).items() if key not in OF_ONE_RUN}
@@ -62,13 +44,13 @@ def recorded_config(path: str | Path, checkpoint: Mapping[str, Any]) -> Config:
     places = {key: dataset.pop(key) for key in ("ann_file", "data_prefix") if key in dataset}
     evaluator.pop("ann_file", None)
     with reading(path):
-        _check("model", model, MODELS)
-        _check("dataset", {key: value for key, value in dataset.items() if key != "pipeline"}, DATASETS)
-        _check("dataset.pipeline", dataset.get("pipeline", []), TRANSFORMS)
-        _check("loader", loader, FUNCTIONS)
-        _check("evaluator", evaluator, METRICS)
+        check_option("model", model, MODELS)
+        check_option("dataset", {key: value for key, value in dataset.items() if key != "pipeline"}, DATASETS)
+        check_option("dataset.pipeline", dataset.get("pipeline", []), TRANSFORMS)
+        check_option("loader", loader, FUNCTIONS)
+        check_option("evaluator", evaluator, METRICS)
         if "state_dict" in checkpoint:  # an exported model's network is never built in memory
-            _check_size(model, checkpoint)
+            check_size(model, checkpoint)
         dataset |= _inside_the_root(path, places)
     if isinstance(workers := loader.get("num_workers"), int):
         loader["num_workers"] = min(workers, _MAX_WORKERS)
@@ -91,7 +73,7 @@ def _refuse(key: str, value: Any, cause: str) -> InputError:
     )
 
 
-def _check(key: str, value: Any, registry: Registry) -> None:
+def check_option(key: str, value: Any, registry: Registry = MODELS) -> None:
     name = key.rpartition(".")[2]
     if name == "type":
         component = registered(registry, value)
@@ -106,10 +88,10 @@ def _check(key: str, value: Any, registry: Registry) -> None:
         for inner, item in value.items():
             if not re.fullmatch(r"(?!_)[\w-]{1,64}|_scope_", inner):
                 raise _refuse(key, inner, "is no option's name")
-            _check(f"{key}.{inner}", item, registry)
+            check_option(f"{key}.{inner}", item, registry)
     elif isinstance(value, list):
         for item in value:
-            _check(key, item, registry)
+            check_option(key, item, registry)
     elif isinstance(value, str):
         if not _WORD.fullmatch(value):
             raise _refuse(key, value, "is not a plain word")
@@ -119,17 +101,18 @@ def _check(key: str, value: Any, registry: Registry) -> None:
             raise _refuse(key, value, f"is past the limit of {limit:,}")
 
 
-def _check_size(model: dict, checkpoint: Mapping[str, Any]) -> None:
+def check_size(model: dict, checkpoint: Mapping[str, Any]) -> None:
     """Build the model without memory, and refuse one that is much larger than the weights that are to fill it."""
     try:
         with torch.device("meta"):
             built = build(MODELS, copy.deepcopy(model))
-        needed = sum(tensor.numel() for tensor in (*built.parameters(), *built.buffers()))
+        needed = sum(tensor.numel() for tensor in built.state_dict().values())
+        private = sum(tensor.numel() for tensor in built.buffers())
     except Exception as error:  # the options are anyone's
         raise InputError(f"records a model that cannot be built: {type(error).__name__}: {error}") from None
-    held = sum(tensor.numel() for tensor in weights_of(checkpoint).values())
-    if needed > 2 * held + 2**20:
-        raise InputError(f"records a model of {needed:,} numbers, but holds {held:,}")
+    held = sum(tensor.numel() for tensor in checkpoint["state_dict"].values())
+    if needed > 2 * held + 2**20 or private > held + _MAX_PRIVATE:
+        raise InputError(f"records a model of {max(needed, private):,} numbers, but holds {held:,}")
 
 
 def _inside_the_root(path: str | Path, places: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,7 +126,7 @@ def _inside_the_root(path: str | Path, places: Mapping[str, Any]) -> dict[str, A
         if isinstance(value, list):
             return [source(part, item, alone=len(value) == 1) for item in value]
         if isinstance(value, dict):
-            _check(f"dataset.data_prefix.{part}", {k: v for k, v in value.items() if k != "path"}, DATASETS)
+            check_option(f"dataset.data_prefix.{part}", {k: v for k, v in value.items() if k != "path"}, DATASETS)
             return value | ({"path": source(part, value["path"], alone)} if "path" in value else {})
         if not isinstance(value, str):
             raise _refuse(f"dataset.data_prefix.{part}", value, "is no folder")
@@ -151,12 +134,12 @@ def _inside_the_root(path: str | Path, places: Mapping[str, Any]) -> dict[str, A
             return value
         name = PureWindowsPath(value).name
         folder = part if alone or not name or leaves(name) else name
-        logger.warning("%s: records %r, outside the data root; reading the root's %s/ instead.", path, value, folder)
+        logger.warning("%s: read %r from outside the data root; reading its %s/ instead.", path, name, folder)
         return folder
 
     prefix, ann_file = places.get("data_prefix") or {}, places.get("ann_file")
     if not isinstance(prefix, dict):
         raise _refuse("dataset.data_prefix", prefix, "is no dict")
-    _check("dataset.data_prefix", dict.fromkeys(prefix), DATASETS)
+    check_option("dataset.data_prefix", dict.fromkeys(prefix), DATASETS)
     kept: dict[str, Any] = {"data_prefix": {part: source(part, value) for part, value in prefix.items()}}
     return kept | ({"ann_file": ann_file} if isinstance(ann_file, str) and not leaves(ann_file) else {})

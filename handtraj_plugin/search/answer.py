@@ -1,6 +1,6 @@
 """An answer over one or more videos: distinct moments, best first."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -49,13 +49,3 @@ def ranked_moments(predictions: Mapping[str, Prediction], *, apart_sec: float | 
         if one.end_sec > one.start_sec and all(gap_sec >= apart_sec for gap_sec in gaps_sec):
             kept.append(one)
     return kept[:MAX_MOMENTS]
-
-
-def fill_places(ranking: Sequence[Moment], videos: Container[str], others: Sequence[Moment], sure: int) -> list[Moment]:
-    """``ranking``, with ``others`` in the places of the moments of ``videos``, and then those left over.
-
-    The first ``sure`` of ``others`` move up from their places to the front.
-    """
-    left = iter(others)
-    filled = [next(left, None) if one.video in videos else one for one in ranking]
-    return sorted([*filter(None, filled), *left], key=lambda one: one not in others[:sure])[:MAX_MOMENTS]

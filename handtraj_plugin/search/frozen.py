@@ -116,10 +116,7 @@ class FrozenModels:
     @functools.cached_property
     def cache(self) -> VideoCache:
         method = self._method or (self.model.features["video_method"] if self.model else None)
-        cache = VideoCache(self._entries, self.encoder, self.step_sec, method, stride=self.stride)
-        if self.model:
-            self.model.note_method(cache.method)
-        return cache
+        return VideoCache(self._entries, self.encoder, self.step_sec, method, stride=self.stride)
 
     @functools.cached_property
     def unrelated(self) -> list[np.ndarray]:

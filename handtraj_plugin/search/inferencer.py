@@ -179,7 +179,7 @@ class NLQInferencer:
 def _result(answer: Answer, files: Mapping[str, str]) -> dict[str, Any]:
     spans = [[round(value, 4) for value in moment[1:]] for moment in answer.moments]
     videos = [files[moment.video] for moment in answer.moments]
-    return {"query": answer.query, "spans": spans, "videos": videos, "found": answer.found}
+    return {"query": answer.query, "spans": spans, "videos": videos, "found": answer.found, "source": answer.source}
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:

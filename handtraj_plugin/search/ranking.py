@@ -15,13 +15,14 @@ from ..extractors.questions import as_description
 from ..limits import MAX_QUERY_CHARS
 from ..structures import TRAINED, UNTRAINED, Prediction, Query
 from ..structures.peaks import smoothed
-from .answer import MAX_MOMENTS, Answer, Moment, fill_places, ranked_moments
+from .answer import MAX_MOMENTS, Answer, Moment, ranked_moments
 from .found import COSINE_MARGIN, LIKELY, LOGIT_MARGIN, UNLIKELY, stands_out
 from .frozen import FrozenModels
 from .similarity import curve_answer
 
 if TYPE_CHECKING:
-    from .trained_model import Inputs, ModelClip
+    from ..models.localizers.located import Inputs
+    from .trained_model import ModelClip
 
 _BATCH_QUESTIONS = 16
 _SHORTLIST = 2 * MAX_MOMENTS  # a trained model's best step only roughly ranks clips
@@ -36,7 +37,6 @@ class Searchable:
     step_sec: float
     norms: np.ndarray  # (T,) of the features
     encoded: "ModelClip | None"
-    is_new_scene: bool  # to the model, which then gives the untrained answer
 
     def curve(self, embedding: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """The untrained score of each step."""
@@ -53,7 +53,7 @@ class Searchable:
 class _Question(NamedTuple):
     text: str
     embedding: np.ndarray | None  # in the frames' space
-    inputs: "Inputs"  # the trained model's
+    inputs: "Inputs | None"  # the trained model's, if the answer is to be its own
 
 
 class Search:
@@ -63,13 +63,12 @@ class Search:
         self.frozen, self._model = frozen, frozen.model
 
     def prepare(self, clip: EncodedClip, streams: Mapping[str, Any] | None = None) -> Searchable:
-        step_sec, encoded, is_new_scene = clip.meta.step_sec or self.frozen.step_sec, None, False
+        step_sec, encoded = clip.meta.step_sec or self.frozen.step_sec, None
         if self._model:
             self._model.check(clip.video or clip.name, video_dim=clip.features.shape[1])
             encoded = self._model.encode(clip.features, hands=clip.hands, step_sec=step_sec, **(streams or {}))
-            is_new_scene = self._model.is_new_scene(encoded)
         norms = np.linalg.norm(clip.features, axis=1)
-        return Searchable(replace(clip, hands=None), step_sec, norms, encoded, is_new_scene)
+        return Searchable(replace(clip, hands=None), step_sec, norms, encoded)
 
     def answer(
         self, clips: Mapping[str, Searchable], texts: Sequence[str], *, distinct: bool, refine: bool = True
@@ -78,77 +77,65 @@ class Search:
         batches = (texts[start : start + _BATCH_QUESTIONS] for start in range(0, len(texts), _BATCH_QUESTIONS))
         answers = []
         for question in (question for batch in batches for question in self._encode(batch)):
-            moments, predictions = self._rank(clips, question, self.frozen.step_sec / 2 if distinct else None)
+            predictions = self._predict(clips, question)
+            moments = ranked_moments(predictions, apart_sec=self.frozen.step_sec / 2 if distinct else None)
             found = bool(moments) and self._is_found(clips, question, moments)
             shown = {moment.video: predictions[moment.video] for moment in moments} if distinct else predictions
-            answers.append(Answer(question.text, found, moments, shown, TRAINED if self._model else UNTRAINED))
+            answers.append(Answer(question.text, found, moments, shown, TRAINED if question.inputs else UNTRAINED))
         return answers
 
     def _encode(self, texts: Sequence[str]) -> list[_Question]:
         encoder, model = self.frozen.text_encoder, self._model
         shared = self.frozen.shares_space
-        if model is None or (shared and not model.reads_tokens):
+        if model is None:
             embedded = encoder.embed_texts([as_description(text) for text in texts])
-            return [
-                _Question(text, embedding, model.encode_embeddings(embedding[None]) if model else {})
-                for text, embedding in zip(texts, embedded, strict=True)
-            ]
+            return [_Question(text, embedding, None) for text, embedding in zip(texts, embedded, strict=True)]
         tokens, embeddings = encoder.encode_questions(texts) if shared else (encoder.encode_tokens(texts), None)
         model.check(encoder.source, text_dim=tokens[0].shape[1])
-        return [
-            _Question(text, embedding, model.encode_texts([one], None if embedding is None else embedding[None]))
-            for text, one, embedding in zip(
-                texts, tokens, repeat(None) if embeddings is None else embeddings, strict=False
-            )
-        ]
-
-    def _rank(
-        self, clips: Mapping[str, Searchable], question: _Question, apart_sec: float | None
-    ) -> tuple[list[Moment], dict[str, Prediction]]:
-        """The model's probabilities cannot be compared with new scenes' cosines, so the untrained order joins them."""
-        known = {name: one for name, one in clips.items() if not one.is_new_scene}
-        is_mixed = 0 < len(known) < len(clips)
-        predictions = self._predict(known if is_mixed else clips, question)
-        moments = ranked_moments(predictions, apart_sec=apart_sec)
-        if not (self._model and is_mixed):
-            return moments, predictions
-        untrained = _predict_untrained(clips, question)
-        sure = sum(one.score >= LIKELY for one in moments) if self._model.knows_wording(question.inputs) else 0
-        places = ranked_moments(untrained, apart_sec=apart_sec)
-        return fill_places(places, known, moments, sure), untrained | predictions
+        questions = []
+        for text, one, embedding in zip(
+            texts, tokens, repeat(None) if embeddings is None else embeddings, strict=False
+        ):
+            inputs = model.encode_texts([one], None if embedding is None else embedding[None])
+            questions.append(_Question(text, embedding, None if model.is_new(inputs) else inputs))
+        return questions
 
     def _predict(self, clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:
-        if self._model is None:
+        if self._model is None or question.inputs is None:
             return _predict_untrained(clips, question)
         encoded = {name: one.encoded for name, one in clips.items() if one.encoded}
         names = list(encoded)
-        if self._model.model.late_fusion and len(names) > _SHORTLIST:
-            promise = dict(zip(names, self._model.promise(encoded.values(), question.inputs), strict=True))
+        if len(names) > _SHORTLIST and (timelines := self._model.timelines(encoded.values(), question.inputs)):
+            promise = {name: timeline.max() for name, timeline in zip(names, timelines, strict=True)}
             names = heapq.nlargest(_SHORTLIST, names, key=promise.__getitem__)
         return {
             name: self._model.answer(encoded[name], [clips[name].query(question.text)], question.inputs)[0]
             for name in names
         }
 
-    def _is_found(self, clips: Mapping[str, Searchable], question: _Question, moments: Sequence[Moment]) -> bool:
+    def _is_found(self, clips: Mapping[str, Searchable], question: _Question, moments: Sequence[Moment]) -> bool | None:
         model, best = self._model, clips[moments[0].video]
         num_steps = sum(len(one.norms) for one in clips.values())
-        is_matched = model and best.encoded and model.gives_probability(best.encoded, question.inputs)
-        if is_matched and not UNLIKELY <= moments[0].score < LIKELY:
-            return moments[0].score >= LIKELY
+        if model and question.inputs:
+            if not model.model.gives_probability:
+                return None
+            if model.is_taught(question.inputs) and not UNLIKELY <= moments[0].score < LIKELY:
+                return moments[0].score >= LIKELY
         if question.embedding is None:
-            if not (model and best.encoded and is_matched):
-                return True  # GroundNLQ learns only from questions that have an answer: its scores do not tell
-            [own] = model.logits(best.encoded, question.inputs)
-            unrelated = model.logits(best.encoded, model.encode_texts(self.frozen.unrelated))
-            return stands_out(own.max(), unrelated[:, own.argmax()], num_steps, LOGIT_MARGIN)
+            assert model and question.inputs and best.encoded
+            texts = question.inputs, model.encode_texts(self.frozen.unrelated)
+            own, unrelated = (model.timelines([best.encoded], some) for some in texts)
+            if own is None or unrelated is None:
+                return None
+            [logits], others = (np.log(x / (1 - x)) for x in (y[0].clip(1e-7, 1 - 1e-7) for y in (own, unrelated)))
+            return stands_out(logits.max(), others[:, logits.argmax()], num_steps, LOGIT_MARGIN)
         listed = [clips[name] for name in dict.fromkeys(moment.video for moment in moments)] if model else [best]
         one, curve = max(((one, one.curve(question.embedding)) for one in listed), key=lambda pair: pair[1].max())
         peak, reach = int(curve.argmax()), math.ceil(_AROUND_SEC / one.step_sec)
         rows = slice(max(0, peak - reach), peak + reach + 1)
-        unrelated = np.array([one.curve(embedding, rows)[peak - rows.start] for embedding in self.frozen.unrelated])
+        unrelated_scores = np.array([one.curve(other, rows)[peak - rows.start] for other in self.frozen.unrelated])
         chance_spread = len(question.embedding) ** -0.5  # of the cosines of random directions
-        return stands_out(curve[peak], unrelated, num_steps, COSINE_MARGIN, least_spread=chance_spread / 4)
+        return stands_out(curve[peak], unrelated_scores, num_steps, COSINE_MARGIN, least_spread=chance_spread / 4)
 
 
 def _predict_untrained(clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:

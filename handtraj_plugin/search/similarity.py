@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..structures import Prediction, Query
+from ..structures import UNTRAINED, Prediction, Query
 from ..structures.peaks import cosines, peak_spans, smoothed
 
 
@@ -20,4 +20,5 @@ def curve_answer(query: Query, curve: np.ndarray, step_sec: float) -> Prediction
         spans_sec=(spans * step_sec).clip(0, query.duration_sec or len(curve) * step_sec),
         scores=scores,
         timeline=timeline,
+        source=UNTRAINED,
     )

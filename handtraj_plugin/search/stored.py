@@ -25,8 +25,8 @@ def root_clip(
     stored = read_clip(root, name, step_sec=step_sec, with_hands=with_hands, ann_file=dataset.get("ann_file"))
     meta, where = stored.meta, root.video.where(name)
     if model:
-        model.check(where, video_kind=meta.kind, step_sec=meta.step_sec)
-        model.note_method(meta.extra.get("method", "exact"))
+        method = None if dataset.get("allow_misfit") else meta.extra.get("method", "exact")
+        model.check(where, video_kind=meta.kind, step_sec=meta.step_sec, video_method=method)
     elif meta.kind != frozen.encoder.kind or not (root.video.meta.step_sec or dataset):
         raise InputError(
             f"{where}: the untrained mode needs features of its own encoder, '{frozen.encoder.kind}', with their step;"

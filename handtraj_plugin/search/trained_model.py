@@ -8,27 +8,30 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..checkpoints.reading import feature_mismatches, features_of, fit_weights, read_checkpoint, warn_of_method
+from ..checkpoints.features import feature_mismatch, features_of
+from ..checkpoints.reading import read_checkpoint
+from ..checkpoints.weights import load_model
 from ..datasets.collate import data_sample, nlq_collate
 from ..datasets.nlq_dataset import build_pipeline, clip_results
+from ..datasets.transforms import GazePoint, HandLandmark, ObjectFeatures
 from ..engine.config import ConfigSource
 from ..engine.devices import DeviceName, choose_device
-from ..engine.recorded_config import checkpoint_config
+from ..engine.fitted_config import checkpoint_config
 from ..engine.runner import building
 from ..errors import InputError
-from ..fileio.arrays import reading
-from ..models import MatchBackbone
+from ..models.localizers.base import BaseLocalizer, has_shortcut
+from ..models.localizers.located import Inputs, Located, to_prediction
 from ..registry import MODELS, build
 from ..structures import HandTrack, Prediction, Query, TimeGrid
 
 logger = logging.getLogger(__name__)
 
-Inputs = Mapping[str, torch.Tensor]
+_STREAMS = dict(hands=HandLandmark, gaze=GazePoint, objects=ObjectFeatures)
 _ANY_QUERY = Query(clip_uid="clip", annotation_uid="question", query_idx=0, text="")
 
 
 class ModelClip(NamedTuple):
-    encoded: Any  # from ``NLQLocalizer.encode``
+    encoded: Any  # from ``BaseLocalizer.encode``
     grid: TimeGrid
 
 
@@ -53,13 +56,15 @@ class TrainedModel:
             self.features["step_sec"] = self.features["step_sec"] or dataset.step_sec
             self.model = build(MODELS, cfg.model)
             self.pipeline = build_pipeline(dataset.get("pipeline", ()))
-        self.other_streams = sorted(set(self.model.stream_encoders) - {"hands"})
-        with reading(checkpoint):
-            self.model.load_state_dict(fit_weights(stored, self.model))
+        if not isinstance(self.model, BaseLocalizer):
+            raise InputError(f"{cfg.filename}: its model must be a subclass of handtraj_plugin.models.BaseLocalizer")
+        load_model(self.model, checkpoint, stored)
         self.model.to(device).eval()
-        self.needs_hands = "hands" in self.model.stream_encoders
-        is_match = type(self.model.backbone) is MatchBackbone  # a subclass may read more
-        self.reads_tokens = not (is_match and self.model.fallback.wording.count)  # or only the questions' embeddings
+        added = [name for name, kind in _STREAMS.items() if any(isinstance(t, kind) for t in self.pipeline.transforms)]
+        streams = set(added if self.model.streams is None else self.model.streams)
+        self.needs_hands, self.other_streams = "hands" in streams, sorted(streams - {"hands"})
+        # A subclass that changes only ``predict`` has left its parent's ``encode`` and ``answer`` behind.
+        self._methods = type(self.model) if has_shortcut(self.model, "answer", "predict") else BaseLocalizer
         if dataset.get("shuffle_hands"):
             logger.warning(
                 "%s: is a control, trained on other clips' hands; here it gets each video's own.", checkpoint
@@ -67,11 +72,8 @@ class TrainedModel:
 
     def check(self, source: str | Path, **features: Any) -> None:
         """Refuse ``source`` if any of the given entries of ``features`` differs from the checkpoint's."""
-        if differences := feature_mismatches(self.features, features):
-            raise InputError(f"{source}: does not fit {self.checkpoint}, which {'; '.join(differences)}")
-
-    def note_method(self, method: str) -> None:
-        warn_of_method(self.checkpoint, self.features, {"video_method": method})
+        if mismatch := feature_mismatch(self.features, features):
+            raise InputError(f"{source}: does not fit {self.checkpoint}, which {mismatch}")
 
     def refuse_other_streams(self) -> None:
         if self.other_streams:
@@ -89,12 +91,13 @@ class TrainedModel:
         hands: HandTrack | None = None,
         embeddings: np.ndarray | None = None,
     ) -> list[Prediction]:
-        """Answers about one clip, from ``video (T, C)`` and a ``(L, C)`` text for each query.
+        """Answers about one clip as ``handtraj test`` gives them, from ``video (T, C)`` and a ``(L, C)`` text each.
 
         ``embeddings (B, C)`` are the questions in the frames' space, for a model that was trained with them.
         """
-        clip = self.encode(video, hands=hands, query=queries[0])
-        return self.answer(clip, queries, self.encode_texts(texts, embeddings))
+        results = self._results(queries, video, texts, self.features["step_sec"], embeddings)
+        batch = nlq_collate([self.pipeline(results | dict(hand_track=hands or HandTrack.empty()))])
+        return [sample.prediction for sample in self.model.test_step(batch)]
 
     @torch.no_grad()
     def encode(
@@ -112,62 +115,52 @@ class TrainedModel:
         """
         if not streams:
             self.refuse_other_streams()
-        text, step_sec = np.zeros((1, self.features["text_dim"]), np.float32), step_sec or self.features["step_sec"]
-        results = clip_results([query], np.asarray(video, np.float32), [text], step_sec)
+        text = np.zeros((1, self.features["text_dim"]))
+        results = self._results([query], video, [text], step_sec or self.features["step_sec"])
         results = self.pipeline(results | dict(streams or {}, hand_track=hands or HandTrack.empty()))
         batch = nlq_collate([results])
         batch["inputs"]["video"] = torch.from_numpy(np.require(results["video"], requirements=["C", "W"]))[None]
-        return ModelClip(self.model.encode(self.model.data_preprocessor(batch)["inputs"]), results["grid"])
+        inputs = self.model.data_preprocessor(batch)["inputs"]
+        return ModelClip(self._methods.encode(self.model, inputs), results["grid"])
 
     def encode_texts(self, texts: Sequence[np.ndarray], embeddings: np.ndarray | None = None) -> Inputs:
         """The model's inputs for some questions, about any clip. They pass the pipeline with a clip of one step."""
-        video, texts = np.zeros((1, self.features["video_dim"]), np.float32), [np.asarray(x, np.float32) for x in texts]
-        was_trained_without = self.model.late_fusion and not self.model.fallback.wording.count
-        embeddings = None if embeddings is None or was_trained_without else np.asarray(embeddings, np.float32)
-        results = clip_results(
-            [_ANY_QUERY] * len(texts), video, texts, self.features["step_sec"], embeddings=embeddings
-        )
+        video = np.zeros((1, self.features["video_dim"]))
+        results = self._results([_ANY_QUERY] * len(texts), video, texts, self.features["step_sec"], embeddings)
         if not self.other_streams:
             results = self.pipeline(results | dict(hand_track=HandTrack.empty()))
         return self.model.data_preprocessor(nlq_collate([results]))["inputs"]
 
-    def encode_embeddings(self, embeddings: np.ndarray) -> Inputs:
-        """``encode_texts`` for a model without ``reads_tokens``."""
-        return self.encode_texts(list(np.zeros((len(embeddings), 1, self.features["text_dim"]))), embeddings)
+    def is_new(self, text: Inputs) -> bool:
+        """Whether one question is worded unlike all that were taught, and so is due the untrained answer."""
+        return "embeddings" in text and bool(self.model.fallback.is_new(text["embeddings"]))
 
+    def is_taught(self, text: Inputs) -> bool:
+        """Whether no part of one question's wording is new. Without a shared space there is no telling."""
+        fallback = self.model.fallback
+        return "embeddings" not in text or bool(fallback.novelty(text["embeddings"]) <= fallback.known_wording)
+
+    @torch.no_grad()
     def answer(self, clip: ModelClip, queries: Sequence[Query], texts: Inputs) -> list[Prediction]:
+        """The model's own answers, whatever ``is_new`` says."""
         samples = [data_sample(query, clip.grid) for query in queries]
-        return [sample.prediction for sample in self.model.predict(texts, samples, clip.encoded)]
+        rows = self._methods.answer(self.model, clip.encoded, texts, samples)
+        return [to_prediction(Located(*row), sample) for row, sample in zip(rows, samples, strict=True)]
 
     @torch.no_grad()
-    def promise(self, clips: Iterable[ModelClip], text: Inputs) -> list[float]:
-        """With late fusion, for one question: about the score of each clip's best span, without finding that span."""
-        return [curves.max() for curves in self._timelines(clips, text)]
+    def timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> list[np.ndarray] | None:
+        """``(B, T)`` for each clip, from a model that gives them far sooner than its answers."""
+        is_offered = has_shortcut(self.model, "timelines", "answer", "predict")
+        return self.model.timelines(list(clips), texts) if is_offered else None
 
-    @torch.no_grad()
-    def logits(self, clip: ModelClip, texts: Inputs) -> np.ndarray:
-        """With late fusion, ``(B, T)``: each step's score for each question."""
-        [chances] = self._timelines([clip], texts)
-        return torch.from_numpy(chances).logit(1e-7).numpy()
-
-    @torch.no_grad()
-    def gives_probability(self, clip: ModelClip, text: Inputs) -> bool:
-        """Whether one question's best score is the chance that it is there: with late fusion, on familiar ground."""
-        if not self.model.late_fusion:
-            return False
-        return not self.model.fusion_path.is_unknown(
-            clip.encoded, self.model.fusion_path.encode_queries(text), text["clip_index"]
-        )[0]
-
-    def is_new_scene(self, clip: ModelClip) -> bool:
-        """Whether the clip gets the untrained answer to any question."""
-        return self.model.late_fusion and self.model.fusion_path.is_new_scene(clip.encoded)
-
-    @torch.no_grad()
-    def knows_wording(self, text: Inputs) -> bool:
-        """With late fusion and a shared space: whether one question is worded like those of training."""
-        return bool(self.model.fallback.is_familiar(self.model.fusion_path.encode_queries(text).novelty))
-
-    def _timelines(self, clips: Iterable[ModelClip], texts: Inputs) -> list[np.ndarray]:
-        fusion = self.model.fusion_path
-        return fusion.timelines(list(clips), fusion.encode_queries(texts))
+    def _results(
+        self,
+        queries: Sequence[Query],
+        video: np.ndarray,
+        texts: Sequence[np.ndarray],
+        step_sec: float,
+        embeddings: np.ndarray | None = None,
+    ) -> dict:
+        video, *texts = (np.asarray(x, np.float32) for x in (video, *texts))
+        embeddings = None if embeddings is None else np.asarray(embeddings, np.float32)
+        return clip_results(queries, video, texts, step_sec, embeddings=embeddings)

@@ -1,7 +1,6 @@
 """The live page's train button: a model from a library's labels, and its score on videos that it did not see."""
 
 import json
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -75,6 +74,7 @@ def learn(
     """Scores by folds of videos. If that is no worse than untrained, it trains on all and saves ``MODEL`` here."""
     from ..apis.study import study
     from ..apis.training import train
+    from ..checkpoints.reading import move_checkpoint
 
     options: dict[str, Any] = {"device": device, "cfg_options": cfg_options}
     folds, work_dir = min(videos, _MAX_FOLDS), Path(SCRATCH, "study")
@@ -83,7 +83,7 @@ def learn(
     untrained = scores.pop("untrained")
     (trained,) = scores.values()
     if accepted := trained >= untrained - 1e-9:
-        shutil.move(train(config, data_root, work_dir=Path(SCRATCH, "all"), **options), MODEL)
+        move_checkpoint(train(config, data_root, work_dir=Path(SCRATCH, "all"), **options), MODEL)
     return {"trained": trained, "untrained": untrained, "answers": table["n"], "videos": videos, "accepted": accepted}
 
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from handtraj_plugin.apis import load_config
 from handtraj_plugin.apis.check import build_dataset, check, require_usable
 from handtraj_plugin.datasets import NLQDataset
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.video.origin import Origin, fingerprint

@@ -12,7 +12,6 @@ from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.apis import train
 from handtraj_plugin.apis.study import study
 from handtraj_plugin.apis.untrained import test_untrained
-from handtraj_plugin.checkpoints.reading import read_checkpoint
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
@@ -103,29 +102,29 @@ def test_wording_that_it_never_saw_gets_the_untrained_answer(taught, tmp_path):
     assert spans(checkpoint, cfg_options={"model.fallback.max_wording": 1000}) != spans(None)
 
 
-def test_a_scene_that_it_never_saw_gets_the_untrained_answer(taught, tmp_path):
-    other = write_root(tmp_path / "garage", dict(val=(4, ["mug", "pan", "unasked odd"])), scene="garage")
-    untrained = answers(None, other, tmp_path)[0]
-    assert untrained["overall"]["R1@0.5"] == 100 and answers(taught[1], other, tmp_path)[0] == untrained
-    unguarded = answers(taught[1], other, tmp_path, cfg_options={"model.fallback.max_scene": 1000})[0]
-    assert unguarded["overall"]["R1@0.5"] < 90  # it takes the odd thing for a mug
+def test_a_taught_question_gets_the_trained_answer_in_any_scene(handtraj, taught, tmp_path):
+    looks = lambda name: code(name.replace("mug", "odd"))  # noqa: E731
+    other = write_root(tmp_path / "garage", dict(val=(4, ["mug", "pan", "jar"])), scene="garage", looks=looks)
+    scores, found = answers(taught[1], other, tmp_path)
+    assert scores["overall"]["R1@0.5"] == 100 > answers(None, other, tmp_path)[0]["overall"]["R1@0.5"]
+    assert sorted(one.source for one in found) == ["trained"] * 8 + ["untrained"] * 4
+    status, out, _ = handtraj("test", taught[1], "--data-root", other)
+    assert status == 0 and "8 trained" in out and "4 untrained" in out
 
 
-@pytest.mark.parametrize("word", ["mug", "jar"])
 @pytest.mark.parametrize("padded", [False, True])  # as on a GPU
-def test_a_folder_is_ranked_by_each_clips_best_probability_or_else_its_untrained_score(taught, word, padded):
+def test_the_timelines_that_rank_a_folder_are_those_of_the_answers(taught, padded):
     root, checkpoint = taught
     model, store = TrainedModel(None, checkpoint), FeatureStore(root / "video")
     kitchen, model.model.data_preprocessor.buckets = store.read("test0"), padded
-    videos = kitchen, store.read("test1")[:37], kitchen + 2 * (code("garage") - code("kitchen")), 0 * kitchen
-    clips, text = [model.encode(video) for video in videos], model.encode_texts([code(word)[None]], code(word)[None])
-    assert (clips[1].encoded.mask.shape[1] > 37) == padded and model.logits(clips[1], text).shape == (1, 37)
-    known = [model.gives_probability(clip, text) for clip in clips]
-    assert known == [word == "mug", word == "mug", False, True]
-    found = [model.answer(clip, read_annotations(root / "annotations/test.csv")[:1], text)[0] for clip in clips]
-    peaks = [one.timeline.max() if is_known else one.scores[0] for one, is_known in zip(found, known, strict=True)]
+    clips = [model.encode(video) for video in (kitchen, store.read("test1")[:37], 0 * kitchen)]
+    text = model.encode_texts([code("mug")[None]], code("mug")[None])
+    assert (clips[1].encoded.frames.mask.shape[1] > 37) == padded
     with torch.autocast("cpu"):  # a caller's own
-        assert model.promise(clips, text) == pytest.approx(peaks, abs=1e-5)
+        timelines = model.timelines(clips, text)
+    for clip, [timeline] in zip(clips, timelines, strict=True):
+        [found] = model.answer(clip, read_annotations(root / "annotations/test.csv")[:1], text)
+        np.testing.assert_allclose(timeline, found.timeline, atol=1e-5)
 
 
 def test_both_answers_are_listed_and_scores_tell_which_clips_have_none(taught, tmp_path):
@@ -189,17 +188,3 @@ def test_a_study_that_cannot_work_is_refused_before_any_training(taught, tmp_pat
     with pytest.raises(InputError, match=message):
         study(**{"configs": "small/match", "data_root": taught[0], "work_dir": tmp_path} | options)
     assert not list(tmp_path.iterdir())
-
-
-def test_each_labelled_answer_is_an_exemplar_and_a_checkpoint_without_them_keeps_its_answers(taught, tmp_path):
-    root, checkpoint = taught
-    stored = read_checkpoint(checkpoint)
-    assert stored["state_dict"]["exemplars.looks"].any(1).sum() == 16
-    stored["state_dict"] = {k: v for k, v in stored["state_dict"].items() if not k.startswith("exemplars.")}
-    torch.save(stored, older := tmp_path / "older.pth")
-
-    def spans(checkpoint, weight=1.0):
-        found = answers(checkpoint, root, tmp_path, cfg_options={"model.exemplars.weight": weight})[1]
-        return [one.spans_sec.tolist() for one in found]
-
-    assert spans(older) == spans(checkpoint, weight=0.0) != spans(checkpoint)

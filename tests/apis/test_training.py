@@ -21,9 +21,10 @@ from mmengine.logging import MessageHub, MMLogger, print_log
 from mmengine.registry import DefaultScope
 
 from handtraj_plugin import config_names, config_path
-from handtraj_plugin.apis import load_config, train
 from handtraj_plugin.apis import test as run_test
+from handtraj_plugin.apis import train
 from handtraj_plugin.engine import memory
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.registry import HOOKS, MODELS, OPTIM_WRAPPER_CONSTRUCTORS, VISBACKENDS, build

@@ -7,9 +7,10 @@ import pytest
 import torch
 from mmengine.runner import Runner
 
-from handtraj_plugin.apis import load_config, train
 from handtraj_plugin.apis import test as run_test
-from handtraj_plugin.checkpoints.reading import weights_of
+from handtraj_plugin.apis import train
+from handtraj_plugin.checkpoints.reading import read_checkpoint
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import read_hands, write_hands
@@ -21,24 +22,36 @@ from handtraj_plugin.structures import Query
 @pytest.mark.parametrize(
     "config, options, message",
     [
-        ("small/groundnlq", {}, "has weights that the model does not: stream_encoders"),
+        ("small/groundnlq", {}, "was trained with model.neck=GatedTrajectoryFusion, not None"),
         ("small/handtraj", {"model.backbone.stem_blocks": 2}, r"lacks backbone\.stem_blocks\.1"),
         ("small/handtraj", {"model.backbone.width": 32}, r"other shapes: .* is \(16, 32, 3\), not \(32, 32, 3\)"),
-        ("small/handtraj", {"model.backbone.num_heads": 2}, r"trained with backbone\.num_heads=4, not 2"),
+        ("small/handtraj_presence", {}, r"trained with model\.stream_encoders\.hands\.presence_only=False, not True"),
+        ("small/handtraj_shuffled", {}, r"trained with dataset\.shuffle_hands=False, not True"),
     ],
 )
 def test_another_model_is_refused(checkpoint, data_root, tiny, config, options, message):
-    with pytest.raises(InputError, match=rf"last\.pth: does not fit.*{message}"):
+    with pytest.raises(InputError, match=rf"last\.pth: .*{message}"):
         run_test(config, checkpoint, data_root, cfg_options=tiny | options)
 
 
 @pytest.mark.parametrize(
-    "meta, message", [(("other", 16 / 30), "from generated, not other"), (("generated", 0.527), "step")]
+    "meta, message",
+    [
+        (("other", 16 / 30), "from generated, not other"),
+        (("generated", 0.527), "step"),
+        (("generated", 16 / 30, dict(method="fast")), "the method exact, not fast. Extract them with --method exact"),
+    ],
 )
 def test_other_features_are_refused(checkpoint, own_root, tiny, meta, message):
     FeatureStore(own_root / "video").write_meta(FeatureMeta(*meta))
     with pytest.raises(InputError, match=rf"last\.pth: was trained on .*{message}"):
         run_test("small/handtraj", checkpoint, own_root, cfg_options=tiny)
+
+
+def test_a_warm_start_needs_the_same_number_of_heads(checkpoint, data_root, tiny, tmp_path):
+    options = tiny | {"model.backbone.num_heads": 2}
+    with pytest.raises(InputError, match=r"trained with model\.backbone\.num_heads=4, not 2"):
+        train("small/handtraj", data_root, load_from=checkpoint, work_dir=tmp_path, cfg_options=options)
 
 
 def test_files_that_are_no_checkpoints(handtraj, checkpoint, data_root, tiny_flags, tmp_path):
@@ -48,7 +61,7 @@ def test_files_that_are_no_checkpoints(handtraj, checkpoint, data_root, tiny_fla
 
     stored = torch.load(checkpoint, weights_only=True)
     torch.save(stored | {"extra": Touch()}, tmp_path / "objects.pth")
-    torch.save(stored | {"meta": {"format_version": 2}}, tmp_path / "future.pth")
+    torch.save(stored | {"meta": {"format_version": 3}}, tmp_path / "future.pth")
     torch.save(torch.ones(3), tmp_path / "tensor.pth")
     stored["state_dict"]["head.reg_scales"][0] = torch.nan
     torch.save(stored, tmp_path / "nan.pth")
@@ -83,7 +96,7 @@ def test_groundnlqs_checkpoint_is_tested_and_fine_tuned_as_it_is(samples, own_ro
     options |= {f"{split}_dataloader.num_workers": 0 for split in ("train", "val", "test")}
     start = dict(load_from=path, reset_heads=reset, work_dir=tmp_path / "run")
     tuned = train("ego4d/handtraj", own_root, cfg_options=options | {"train_dataloader.batch_size": 20}, **start)
-    original, loaded = (weights_of(torch.load(file, weights_only=True)) for file in (path, tuned))
+    original, loaded = (read_checkpoint(file)["state_dict"] for file in (path, tuned))
     changed = {name.split("_")[0] for name, value in original.items() if not torch.allclose(value, loaded[name])}
     assert changed == ({"head.cls", "head.reg"} if reset else set())
     if not reset:

@@ -8,11 +8,12 @@ import onnx
 import pytest
 import torch
 
-from handtraj_plugin.apis import export, load_config, train
+from handtraj_plugin.apis import export, train
 from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.checkpoints.onnx_file import META_KEY, Session, flatten
 from handtraj_plugin.checkpoints.onnx_graph import to_onnx
 from handtraj_plugin.checkpoints.record import record_of
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.registry import MODELS, build
 
@@ -47,7 +48,7 @@ def match(data_root, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared_root(data_root, tmp_path_factory):
-    """Frames and text share a space. Each first validation question is worded anew, and clip 0 shows a new scene."""
+    """Frames and text share a space. Each first validation question is worded anew."""
     root = shutil.copytree(data_root, tmp_path_factory.mktemp("shared") / "data")
     (root / "text/meta.json").write_text(
         json.dumps(json.loads((root / "text/meta.json").read_text()) | dict(embeddings=True))
@@ -59,8 +60,6 @@ def shared_root(data_root, tmp_path_factory):
         if path.parent.name == "text":
             index = int(path.stem[-1])
             arrays["embedding"] = wordings[5 if "val" in path.stem and index == 0 else index]
-        elif path.parent.name == "video":
-            arrays["features"][:, 16:] = 9 * (path.stem == "generated-val-000")
         np.savez(path, **arrays)
     return root
 
@@ -86,13 +85,13 @@ def test_a_version_1_checkpoint_is_exported_with_its_config(handtraj, samples, d
 
 
 def test_match_keeps_its_untrained_fallback(shared_root, data_root, tmp_path):
-    bounds = {"model.fallback.max_scene": 0.7, "model.fallback.max_wording": 0.9}  # 32 channels leave less room
+    bounds = {"model.fallback.max_wording": 0.5}  # 32 channels leave less room
     options = {"model.backbone.width": 8, "train_cfg.max_epochs": 1} | bounds
     checkpoint = train("small/handtraj_match", shared_root, work_dir=tmp_path, progress=False, cfg_options=options)
     found = answers(model := export(checkpoint, tmp_path / "model.onnx"), shared_root, tmp_path)
-    assert [not one.get("gates") for one in found] == [True] * 5 + [True, False, False, False, False] * 2
+    assert [not one.get("gates") for one in found] == [True, False, False, False, False] * 3
     assert_alike(found, answers(checkpoint, shared_root, tmp_path))
-    with pytest.raises(InputError, match=r"model\.onnx: .* each question's embedding"):
+    with pytest.raises(InputError, match=r"\.onnx.*: .* each question's embedding"):
         run_test(model, data_root=data_root)
 
 
@@ -104,7 +103,7 @@ def test_match_trained_without_embeddings_ignores_them(match, shared_root, tmp_p
 
 def test_long_clips_are_answered_a_few_queries_at_a_time(match, data_root, tmp_path, monkeypatch):
     expected = answers(match[1], data_root, tmp_path)
-    monkeypatch.setattr("handtraj_plugin.engine.exported._STEPS_PER_RUN", {True: 300})
+    monkeypatch.setattr("handtraj_plugin.models.Match.steps_per_pass", 300)
     assert_alike(answers(match[1], data_root, tmp_path), expected)
 
 
@@ -115,7 +114,7 @@ def scrambled(config, **options):
     model = build(MODELS, cfg.model).eval()
     for parameter in model.parameters():  # or the branches that start at zero would hide faults
         parameter.data += 0.2 * torch.randn_like(parameter)
-    return model, dict(record=record_of(cfg))
+    return model, dict(format_version=2, record=record_of(cfg))
 
 
 def test_any_sizes_and_the_live_model_is_as_before():

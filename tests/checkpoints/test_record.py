@@ -8,11 +8,13 @@ import pytest
 import torch
 
 from handtraj_plugin import config_names
-from handtraj_plugin.apis import load_config, train
 from handtraj_plugin.apis import test as run_test
+from handtraj_plugin.apis import train
 from handtraj_plugin.checkpoints.reading import read_checkpoint
-from handtraj_plugin.checkpoints.record import check_record, record_of
-from handtraj_plugin.engine.recorded_config import checkpoint_config, recorded_config
+from handtraj_plugin.checkpoints.record import record_of
+from handtraj_plugin.engine.config import load_config
+from handtraj_plugin.engine.fitted_config import checkpoint_config
+from handtraj_plugin.engine.recorded_config import recorded_config
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.registry import MODELS, build
 
@@ -42,10 +44,15 @@ def test_a_moved_checkpoint_is_tested_under_its_own_settings(handtraj, checkpoin
     assert status == 0 and "was trained with" not in log
     assert (tmp_path / "alone.json").read_text() == (tmp_path / "given.json").read_text()
 
-    flags = ["--out", tmp_path / "other.json", "--cfg-options", *(f"{key}={value}" for key, value in tiny.items())]
-    status, _, log = handtraj("test", "small/handtraj", "--data-root", data_root, moved, *flags)
-    assert status == 0 and "max_gap_sec=0.6, not 0.0" in log and "shuffle_hands=True, not False" in log
-    assert (tmp_path / "other.json").read_text() != (tmp_path / "given.json").read_text()
+    flags = ["--data-root", data_root, moved, "--out", tmp_path / "other.json"]
+    status, _, log = handtraj("test", "small/handtraj_shuffled", *flags)
+    assert status == 0 and "max_gap_sec=0.6, not 0.0" in log and "width=16, not 64" in log
+    assert (tmp_path / "other.json").read_text() == (tmp_path / "given.json").read_text()
+
+    status, _, log = handtraj("test", "small/handtraj", *flags)
+    assert status == 1 and "shuffle_hands=True, not False" in log
+    status, _, log = handtraj("test", "small/handtraj", *flags, "--cfg-options", "dataset.shuffle_hands=False")
+    assert status == 0 and (tmp_path / "other.json").read_text() != (tmp_path / "given.json").read_text()
 
     with pytest.raises(InputError, match=r"was trained with .*shuffle_hands=True, not False. Resume it with the same"):
         train("small/handtraj", data_root, work_dir=tmp_path / "run", resume=True, cfg_options=tiny)
@@ -65,10 +72,22 @@ def test_an_option_at_its_default_is_no_difference(stored, tiny, caplog):
     spelt_out = {"dataset.shuffle_hands": False, "model.head.nms_sigma": 0.75, "dataset.data_prefix.text": "/other"}
     checkpoint_config("model.pth", stored, "small/handtraj", cfg_options=tiny | spelt_out)
     assert not caplog.records
-    cfg = checkpoint_config("model.pth", stored, cfg_options={"model.head.nms_sigma": 0.5})
-    assert cfg.model.head.nms_sigma == 0.5 and "model.head.nms_sigma=0.75, not 0.5" in caplog.text
-    check_record("model.pth", altered(stored, "training/shuffle_hands", True), cfg)
-    assert "training.shuffle_hands=True" in caplog.text
+    cfg = checkpoint_config("model.pth", stored, cfg_options={"model.backbone.window": 5})
+    assert cfg.model.backbone.window == 5 and "model.backbone.window=9, not 5" in caplog.text
+    with pytest.raises(InputError, match="shuffle_hands=True"):
+        checkpoint_config("model.pth", altered(stored, "training/shuffle_hands", True), "small/handtraj")
+
+
+@pytest.mark.parametrize("config", [None, "small/handtraj"])
+def test_a_default_that_changes_later_does_not_change_a_checkpoint(stored, config):
+    assert stored["meta"]["record"]["defaults"]["GatedTrajectoryFusion"]["window"] == 33
+    older = altered(stored, "defaults/GatedTrajectoryFusion/window", 7)
+    assert checkpoint_config("model.pth", older, config).model.neck.window == 7
+
+
+def test_a_config_takes_no_impossible_size_from_a_checkpoint(stored):
+    with pytest.raises(InputError, match="but holds"):
+        checkpoint_config("model.pth", altered(stored, "model/backbone/width", 2**16), "small/handtraj")
 
 
 @pytest.mark.parametrize(

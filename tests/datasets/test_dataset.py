@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from mmengine.dataset import DefaultSampler
 
-from handtraj_plugin.apis import load_config
 from handtraj_plugin.apis.check import build_dataset
 from handtraj_plugin.datasets import ClipBatchSampler, NLQDataset, nlq_collate
 from handtraj_plugin.datasets.stored_clip import read_clip
 from handtraj_plugin.datasets.transforms import HandLandmark
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.data_root import DataRoot
 from handtraj_plugin.registry import MODELS, build

@@ -10,8 +10,9 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.hooks import Hook
 
-from handtraj_plugin.apis import load_config, train
+from handtraj_plugin.apis import train
 from handtraj_plugin.engine import devices, training_hooks
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.engine.devices import choose_device
 from handtraj_plugin.engine.hardware import on_device
 from handtraj_plugin.engine.launch import prepare_launch

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from handtraj_plugin.models.localizers.cosine import Frames
 from handtraj_plugin.models.localizers.exemplars import Exemplars
-from handtraj_plugin.models.localizers.late_fusion import inverse_norms
 
 LOOKS, WORDS = torch.randn(2, 30, 64, generator=torch.Generator().manual_seed(0))
 
@@ -21,13 +21,13 @@ def teach(memory, things, name="clip", frames=None):
     shown, mask = clip(things)
     ids = torch.tensor([zlib.crc32(f"{name}_{thing}".encode()) for thing in things])
     frames, index = shown if frames is None else frames, torch.zeros(len(things), dtype=torch.long)
-    memory.observe(frames, mask, inverse_norms(frames, mask), index, spans, WORDS[things], ids)
+    memory.observe(Frames.of(dict(video=frames, video_mask=mask)), index, spans, WORDS[things], ids)
 
 
 def compare(memory, frames, mask, steps=None):
     """The network's logit is the product of ``steps`` and a question. By default it has no opinion."""
     steps = torch.zeros_like(frames) if steps is None else steps
-    return memory.compare(frames, mask, inverse_norms(frames, mask), steps, lambda questions: questions)
+    return memory.compare(Frames.of(dict(video=frames, video_mask=mask)), steps, lambda questions: questions)
 
 
 def recall(memory, frames, mask, questions, steps=None):
@@ -112,7 +112,7 @@ def test_video_that_never_changes_teaches_nothing_and_favours_no_step(frame):
     still = frame.expand_as(frames)
     teach(memory, [0, 1, 2], "still", still)
     never = torch.tensor([0]), torch.full((1, 2), torch.nan), WORDS[:1], torch.tensor([7])
-    memory.observe(frames, mask, inverse_norms(frames, mask), *never)
+    memory.observe(Frames.of(dict(video=frames, video_mask=mask)), *never)
     assert compare(memory, frames, mask) is None
     teach(memory, [0, 1, 2])
     assert recall(memory, still, mask, WORDS[:3]).std(1).max() < 0.01 < recall(memory, frames, mask, WORDS[:3]).std()

@@ -3,9 +3,9 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from handtraj_plugin.apis import load_config
-from handtraj_plugin.checkpoints.reading import fit_weights
+from handtraj_plugin.checkpoints.weights import fit_weights
 from handtraj_plugin.datasets.collate import data_sample
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.models.preprocessor import NLQDataPreprocessor, bucket
 from handtraj_plugin.registry import MODELS, build
 from handtraj_plugin.structures import Query, TimeGrid
@@ -189,12 +189,11 @@ def test_every_answer_is_taught_and_none_teaches_only_no(config):
 def test_an_encoded_clip_answers_further_questions_alike(config):
     inputs = batch(model := make(config))
     query = Query(clip_uid="clip", annotation_uid="a", query_idx=0, text="?")
-    fresh, again = ([data_sample(query, TimeGrid(70, 0.5)) for _ in range(3)] for _ in range(2))
-    model.predict(inputs, fresh)
+    samples = [data_sample(query, TimeGrid(70, 0.5))] * 3
     encoded = model.encode({name: x for name, x in inputs.items() if name.startswith(("video", "hands"))})
-    model.predict({name: inputs[name] for name in ("text", "text_mask", "clip_index")}, again, encoded)
-    for one, other in zip(fresh, again, strict=True):
-        assert len(one.prediction.scores) == 5 and (one.prediction.spans_sec == other.prediction.spans_sec).all()
+    again = model.answer(encoded, {name: inputs[name] for name in ("text", "text_mask", "clip_index")}, samples)
+    for one, other in zip(model.predict(inputs, samples), again, strict=True):
+        assert len(one.scores) == 5 and (one.spans_sec == other.spans_sec).all()
 
 
 @pytest.mark.parametrize("config", WITH_HANDS)
@@ -214,10 +213,3 @@ def test_the_loss_needs_no_value_on_the_host_and_no_particular_device(config, mo
     loss = model.parse_losses(model.to("meta")(inputs, mode="loss"))[0]
     loss.backward()
     assert all(parameter.grad.is_meta for parameter in model.parameters())
-
-
-def test_a_loss_of_the_released_signature_is_still_called():
-    model = make("small/groundnlq")
-    model.loss = lambda inputs: {"loss": inputs["spans"].sum()}
-    inputs = batch(model)
-    assert model(inputs, [], mode="loss") == {"loss": inputs["spans"].sum()}

@@ -5,7 +5,7 @@ import torch
 from handtraj_plugin.models.backbones.match import MatchBackbone
 from handtraj_plugin.models.heads.candidates import Curves, _highest, candidates, pick_spans, span_logits
 from handtraj_plugin.models.heads.match_head import MatchHead
-from handtraj_plugin.models.layers import Novelty, Standardiser
+from handtraj_plugin.models.layers import Standardiser
 from handtraj_plugin.structures import span_iou
 
 
@@ -50,16 +50,19 @@ def test_the_first_span_is_where_most_chance_lies_and_no_moment_repeats():
 
 def test_moments_are_those_of_all_rows_however_they_were_batched():
     torch.manual_seed(0)
-    rows, scale, novelty = torch.randn(40, 6) * torch.tensor([1, 2, 3, 0, 0, 0]) + 1, Standardiser(6), Novelty(6, 1e-3)
+    rows, scale = torch.randn(40, 3) * torch.tensor([1, 2, 3]) + 1, Standardiser(3)
     for part in rows.split([1, 7, 32]):
         scale.observe(part)
-        novelty.observe(part)
-    torch.testing.assert_close(scale(rows)[:, :3].std(0, correction=0), torch.ones(3), atol=1e-3, rtol=0)
-    torch.testing.assert_close(novelty.covariance, (rows / rows.norm(dim=1, keepdim=True)).T.cov(correction=0))
-    outside = torch.tensor([[0.0, 0, 0, 1, -1, 0]])
-    assert novelty(5 * rows).max() < 0.1 and novelty(outside) > 1
-    novelty.observe(outside)
-    assert novelty(outside) < 0.2
+    torch.testing.assert_close(scale(rows).std(0, correction=0), torch.ones(3), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("word", range(3))
+def test_beside_the_embedding_every_word_has_a_say(word):
+    torch.manual_seed(0)
+    backbone = MatchBackbone(video_dim=6, text_dim=6, width=8).eval()
+    text, mask, embedding = torch.randn(1, 3, 6), torch.ones(1, 3, dtype=torch.bool), torch.randn(1, 6)
+    other = text.index_fill(1, torch.tensor([word]), 1.0)
+    assert not torch.allclose(*(backbone.embed_text(backbone.pool_text(x, mask, embedding)) for x in (text, other)))
 
 
 def test_members_are_trained_apart_and_answer_as_their_mean():
@@ -78,7 +81,9 @@ def test_members_are_trained_apart_and_answer_as_their_mean():
 @pytest.mark.parametrize("option", ["video_dropout", "channel_dropout"])
 def test_dropout_varies_the_steps_and_keeps_their_mean(option):
     torch.manual_seed(0)
-    backbone = MatchBackbone(video_dim=16, width=8, members=2, **{"video_dropout": 0.0, option: 0.6})
+    backbone = MatchBackbone(
+        video_dim=16, width=8, members=2, **{"video_dropout": 0.0, "channel_dropout": 0.0, option: 0.6}
+    )
     video, mask = torch.randn(1, 7, 16), torch.ones(1, 7, dtype=torch.bool)
     draws = torch.cat([backbone.embed_steps(video, mask) for _ in range(1000)]).detach()
     plain = backbone.eval().embed_steps(video, mask)[0]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from handtraj_plugin.apis import load_config
 from handtraj_plugin.datasets import nlq_collate
 from handtraj_plugin.datasets.nlq_dataset import clip_results
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.registry import MODELS, build
 from handtraj_plugin.search.trained_model import TrainedModel
 from handtraj_plugin.structures import Query

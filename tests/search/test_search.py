@@ -1,7 +1,6 @@
 """Ranking, ``found`` and a change of model, on features that stand in for videos."""
 
 import zlib
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from handtraj_plugin.extractors.scan import Scan
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.predictions import read_predictions
-from handtraj_plugin.search.answer import Moment, fill_places, ranked_moments
+from handtraj_plugin.search.answer import ranked_moments
 from handtraj_plugin.structures import Prediction
 
 WIDTH, STEP_SEC = 64, 16 / 30
@@ -71,22 +70,6 @@ def test_spans_of_one_moment_are_listed_once():
 
     predictions = {"a": spans([4, 8, 0.9], [5, 9, 0.8], [2, 4, 0.7], [20, 22, 0.1]), "b": spans([4, 8, 0.5])}
     assert ranked_moments(predictions, apart_sec=0.25) == [("a", 4, 8, 0.9), ("b", 4, 8, 0.5), ("a", 20, 22, 0.1)]
-
-
-@pytest.mark.parametrize(
-    "ranking, others, sure, expected",
-    [
-        ("anb", "xyz", 0, "xnyz"),
-        ("anb", "x", 0, "xn"),
-        ("anb", "", 0, "n"),
-        ("ababn", "vwxyz", 1, "vwxyn"),
-        ("nambn", "vwxyz", 1, "vnmwn"),
-        ("nmnmn", "vwxyz", 2, "vwnmn"),
-    ],
-)
-def test_other_moments_take_the_places_of_some_videos_and_the_sure_ones_lead(ranking, others, sure, expected):
-    ranking, others = ([Moment(video, 0, 1, 0) for video in videos] for videos in (ranking, others))
-    assert "".join(one.video for one in fill_places(ranking, {"a", "b"}, others, sure)) == expected
 
 
 @pytest.mark.parametrize(("count", "steps"), [(1, 20), (20, 5000)])
@@ -156,8 +139,7 @@ def test_a_library_changes_its_model_and_keeps_its_features(root, folder, checkp
     assert library.checkpoint is None and library.ask("whisking").moments == untrained.moments
 
     library.use(root / "run/last.pth")
-    monkeypatch.setattr("handtraj_plugin.models.NLQLocalizer.encode", None)  # no question encodes a video again
-    monkeypatch.setattr(Words, "encode_tokens", None)  # or passes the text encoder twice
+    monkeypatch.setattr("handtraj_plugin.models.Match.encode", None)  # no question encodes a video again
     trained = library.ask("whisking")
     assert trained.found and trained.moments[0][:3] == pytest.approx(("12.mp4", 21.1, 26.4), abs=1.1)
     assert trained.moments[0].score != untrained.moments[0].score and len(trained.moments) == 5
@@ -168,24 +150,16 @@ def test_a_library_changes_its_model_and_keeps_its_features(root, folder, checkp
     assert library.ask("whisking").moments == untrained.moments
 
 
-def test_a_new_scene_keeps_its_untrained_place_among_known_ones_unless_the_model_is_sure(root, folder):
-    new_scene = frames(40, pouring=10) - 4 * direction("common")
-    new_scene[40:50] += 9 * direction("whisking")
+def test_the_wording_alone_decides_who_answers_and_one_list_has_one_source(root, folder):
+    new_scene = frames(40, whisking=10) - 4 * direction("common")
     library = NLQInferencer(encoder=Words("0")).library(folder([frames(41, whisking=20), frames(42), new_scene]))
     library.index()
-    pouring, whisking = library.ask_all(["pouring", "whisking"])
-    assert pouring.moments[0].video == whisking.moments[0].video == "2.mp4"
-
+    untrained = library.ask("riding a horse")
     library.use(root / "run/last.pth")
-    with mock.patch("handtraj_plugin.search.ranking.LIKELY", 0.0):
-        sure = library.ask("whisking")
-        with mock.patch("handtraj_plugin.models.localizers.fallback._KNOWN_WORDING", -1):
-            assert library.ask("whisking").moments[0][:3] == pytest.approx(whisking.moments[0][:3], abs=0.6)
-    assert sure.moments[0][:3] == pytest.approx(("0.mp4", 10.4, 15.7), abs=1.1)
-    unsure = library.ask("pouring")
-    assert unsure.moments[0][:3] == pytest.approx(pouring.moments[0][:3], abs=0.6) and unsure.found == pouring.found
-    assert [one.video == "2.mp4" for one in unsure.moments] == [one.video == "2.mp4" for one in pouring.moments]
-    assert unsure.moments != pouring.moments and set(unsure.predictions) == {one.video for one in unsure.moments}
+    taught, new = library.ask_all(["whisking", "riding a horse"])
+    assert {one.video for one in taught.moments[:2]} == {"0.mp4", "2.mp4"} and new.moments == untrained.moments
+    for answer, source in (taught, "trained"), (new, "untrained"):
+        assert {answer.source, *(one.source for one in answer.predictions.values())} == {source}
 
 
 def test_without_a_shared_space_the_model_itself_judges(root, tmp_path):

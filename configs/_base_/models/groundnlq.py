@@ -1,6 +1,6 @@
 # GroundNLQ at full size. The commands read the feature widths from the data.
 model = dict(
-    type="handtraj_plugin.NLQLocalizer",
+    type="handtraj_plugin.GroundNLQ",
     backbone=dict(
         type="GroundNLQBackbone",
         video_dim=2304,

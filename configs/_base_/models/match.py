@@ -1,6 +1,6 @@
 # The late-fusion model at full size. The commands read the feature widths from the data.
 model = dict(
-    type="handtraj_plugin.NLQLocalizer",
+    type="handtraj_plugin.Match",
     backbone=dict(
         type="MatchBackbone",
         video_dim=2304,
@@ -8,9 +8,6 @@ model = dict(
         width=384,
         members=4,
         dilations=[1, 3, 9, 27],
-        video_dropout=0.5,
-        channel_dropout=0.6,
     ),
     head=dict(type="MatchHead", max_spans=5),
-    exemplars=dict(capacity=1024),
 )

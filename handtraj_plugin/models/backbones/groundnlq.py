@@ -61,7 +61,6 @@ class GroundNLQBackbone(nn.Module):
             raise ValueError("stem_blocks must be at least 1")
         self.width, self.window, self.num_levels = width, window, pyramid_blocks + 1
         self.video_dim, self.text_dim = video_dim, text_dim
-        self.settings = dict(num_heads=num_heads, window=window)
         block = partial(GroundBlock, width, num_heads, drop_path=drop_path, init_scale=init_scale)
         self.video_embed = ConvStack(video_dim, width)
         self.text_embed = ConvStack(text_dim, width, kernel=1)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import Linear, Standardiser, convolve, full_precision, masked, masked_mean
+from ..layers import Linear, Standardiser, convolve, full_precision, masked, masked_mean, of_every_rank
 
 _PLACES = 4  # cosines that tell where in its clip a step lies
 _SMALL_START = 0.1  # few labels never train most of a layer's first weights away, and what stays is noise
@@ -41,8 +41,8 @@ class MatchBackbone(nn.Module):
     It keeps the last ``rivals`` questions of training, for the head to put to clips that don't have them.
     """
 
-    late_fusion = True
     recent: Tensor
+    reads_embeddings: Tensor
 
     def __init__(
         self,
@@ -52,9 +52,10 @@ class MatchBackbone(nn.Module):
         width: int = 384,
         dilations: Sequence[int] = (1, 3, 9, 27),
         place: bool = True,
-        members: int = 1,
-        video_dropout: float = 0.6,
-        channel_dropout: float = 0.0,
+        members: int = 4,
+        token_weight: float = 1.0,
+        video_dropout: float = 0.1,
+        channel_dropout: float = 0.1,
         dropout: float = 0.2,
         rivals: int = 48,
     ) -> None:
@@ -67,14 +68,15 @@ class MatchBackbone(nn.Module):
             raise ValueError(f"width {width} must be a multiple of members, {members}")
         self.width, self.video_dim, self.text_dim, self.members = width, video_dim, text_dim, members
         self.video_dropout, self.channel_dropout, self.dropout = video_dropout, channel_dropout, dropout
-        self.settings = dict(dilations=dilations)
         self.video_embed = Linear(video_dim, width, bias=False)  # a bias would be multiplied by the clip's scale
         self.place_embed = Linear(_PLACES, width).zero_() if place else None
         self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout, members) for dilation in dilations)
         self.text_scale, self.text_embed = Standardiser(2 * text_dim), Linear(2 * text_dim, width)
         for layer in self.video_embed, self.text_embed:
             layer.weight.data *= _SMALL_START
-        self.register_buffer("recent", torch.zeros(rivals, 2 * text_dim))
+        self.register_buffer("recent", torch.zeros(rivals, 2 * text_dim), persistent=False)
+        self.register_buffer("reads_embeddings", torch.zeros(()))  # 1 once it has been trained with them
+        self.token_weight = token_weight
 
     def embed_steps(self, video: Tensor, mask: Tensor) -> Tensor:
         """``(N, T, width)``, each step by itself, ready for the neck."""
@@ -105,22 +107,26 @@ class MatchBackbone(nn.Module):
     def pool_text(self, text: Tensor, mask: Tensor, embeddings: Tensor | None = None) -> Tensor:
         """``(B, 2 * text_dim)``: the mean token, and the last, which in most encoders sums up the sentence.
 
-        ``embeddings`` take their place. Those are of the question put as a description, so labels such as "opening the
-        jar" also teach "When did I open the jar?".
+        ``embeddings`` take the last token's place. Those are of the question put as a description, so labels such as
+        "opening the jar" also teach "When did I open the jar?". The mean token, which has a say of ``token_weight``
+        beside them, holds every word, such as a "first" or "before" that a description drops.
         """
         if embeddings is not None:
-            return F.pad(embeddings, (0, 2 * self.text_dim - self.video_dim))
+            words = self.token_weight * F.normalize(masked(text, mask).sum(1), dim=-1)
+            return F.pad(torch.cat([F.normalize(embeddings, dim=-1), words], 1), (0, self.text_dim - self.video_dim))
         is_last = mask & ~F.pad(mask[:, 1:], (0, 1))
         return torch.cat([(masked(text, among).sum(1) / among.sum(1, keepdim=True)) for among in (mask, is_last)], -1)
 
     def embed_text(self, pooled: Tensor) -> Tensor:
-        return self._unit(self.text_embed(F.dropout(self.text_scale(pooled), self.dropout, self.training)))
+        is_token = self.reads_embeddings * (torch.arange(2 * self.text_dim, device=pooled.device) >= self.video_dim)
+        scaled = self.text_scale(pooled) * (1 + is_token * (self.token_weight - 1))  # standardising undid that weight
+        return self._unit(self.text_embed(F.dropout(scaled, self.dropout, self.training)))
 
     def rivals(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """The batch's questions and those before, embedded; and keys that are equal for equal ones, and 0 for none."""
-        pooled = torch.cat([pooled, self.recent])
+        own, pooled = pooled, torch.cat([pooled, self.recent])
         if self.training:
-            self.recent.copy_(pooled[: len(self.recent)])
+            self.recent.copy_(torch.cat([*of_every_rank(own), self.recent])[: len(self.recent)])
         return self.embed_text(pooled), pooled.sum(1)
 
     def _unit(self, x: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The paper's trajectory encoder (Eq. 1-3)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +32,7 @@ class TrajectoryEncoder(nn.Module):
 
     A step is valid if any of its landmarks is; the others come out as zero. Temporal attention covers ``window`` steps
     with a bias of ``-slope * distance``; None for both makes it global and unbiased. ``presence_only`` is a control
-    that discards every value and keeps the mask. With ``leads``, each head's bias is centred that many steps later;
+    that discards every value and keeps the mask. ``leads``, taken in turn, centre each head's bias that many steps later;
     without them a motion and its reverse look alike.
 
     Raw hands, ``(42, 4)``, are centred in the picture and scaled. Eq. 1 is affine, so it can express the same tokens;
@@ -62,8 +62,8 @@ class TrajectoryEncoder(nn.Module):
         window: int | None = 33,
         slopes: Sequence[float] | None = (4, 2, 1, 0.25),
         presence_only: bool = False,
-        leads: Sequence[float] | None = None,
-        enlarge: bool = False,
+        leads: Sequence[float] | None = (-1, 1, -3, 3),
+        enlarge: bool = True,
         attention: str = "factorised",
         pooling: str = "attention",
         shared_projection: bool = False,
@@ -80,9 +80,8 @@ class TrajectoryEncoder(nn.Module):
         self.step_shape, self.attention, self.pooling = (num_landmarks, in_dim), attention, pooling
         self.mask_undetected = mask_undetected
         self.window, self.presence_only = window, presence_only
-        self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, presence_only=presence_only)
         self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
-        self.register_buffer("leads", head_slopes(leads, num_heads, "leads"))
+        self.register_buffer("leads", head_slopes(leads and [*leads * num_heads][:num_heads], num_heads))
         self.register_buffer("enlarged_radius", torch.tensor(_ENLARGED_RADIUS) if enlarge else None)
         self.register_buffer("centre", torch.tensor(_HAND_CENTRE), persistent=False)
         count = 1 if shared_projection else num_landmarks
@@ -95,12 +94,6 @@ class TrajectoryEncoder(nn.Module):
             self.temporal = TransformerBlock(width, num_heads, hidden)
         self.norm = nn.LayerNorm(width)
         self.proj = Linear(width, out_dim)
-
-    def adapt(self, weights: Mapping[str, Tensor], prefix: str) -> None:
-        """Go without the options that a checkpoint was trained without."""
-        for name in ("leads", "enlarged_radius"):
-            if prefix + name not in weights:
-                setattr(self, name, None)
 
     def forward(self, landmarks: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         if landmarks.shape[2:] != self.step_shape:

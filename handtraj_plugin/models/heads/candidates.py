@@ -20,7 +20,6 @@ _SHORT_CLIP = 4096  # steps
 _MARGINS = 2, 1  # zeros around a curve, so that even at a clip's ends a sum runs between two different places
 _MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
 _KEPT, _COMPARED = 1024, 64  # of the likeliest candidates: in all, and for each span picked
-_SAME_MOMENT, _SAME_SPAN = 0.3, 0.5  # IoU
 
 
 class Curves(NamedTuple):
@@ -105,7 +104,14 @@ def span_targets(spans: Candidates, answers: Tensor) -> Tensor:
     return (overlap / (spans.stops - spans.starts + stops - starts - overlap)).amax(1)
 
 
-def pick_spans(logits: np.ndarray, starts: np.ndarray, stops: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def pick_spans(
+    logits: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    count: int,
+    same_moment: float = 0.3,
+    same_span: float = 0.5,
+) -> tuple[np.ndarray, np.ndarray]:
     """Up to ``count`` distinct spans ``(K, 2)``, and the falling probabilities that each is the answer's moment.
 
     Each is the candidate that is expected to overlap the answer most, averaged with those that are nearly the same.
@@ -122,9 +128,9 @@ def pick_spans(logits: np.ndarray, starts: np.ndarray, stops: np.ndarray, count:
     while len(chances) and len(picked) < count:
         spans = ends.T  # numpy is fastest with the starts side by side
         ious = span_iou(spans[:_COMPARED, None], spans[:_COMPARED])
-        gains = ious + np.float32(0.5) * (ious > _SAME_MOMENT) + np.float32(0.5) * (ious > _SAME_SPAN)
+        gains = ious + np.float32(0.5) * (ious > same_moment) + np.float32(0.5) * (ious > same_span)
         overlaps = span_iou(spans[(gains @ chances[:_COMPARED]).argmax()], spans)
-        votes, is_same = chances * (overlaps > _SAME_SPAN), overlaps > _SAME_MOMENT
+        votes, is_same = chances * (overlaps > same_span), overlaps > same_moment
         picked.append(ends @ votes / votes.sum())
         masses.append(chances @ is_same)
         (start, stop), (firsts, lasts) = picked[-1], ends

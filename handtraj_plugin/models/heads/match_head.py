@@ -8,15 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import EXCLUDED, blurred, masked_mean, project
+from ..layers import EXCLUDED, apart, blurred, full_precision, masked_mean, products
 from .candidates import Curves, coverage, pick_spans, span_logits, span_targets
 
-_SCALE = 8.0  # of a cosine, as a logit
-_SHARPNESS = 8  # the power of its IoU by which a candidate counts as the answer
-_CONTRAST = 1.0, -0.3, -0.3  # a match counts inside a span, and against it just before and after
 _LEAST_VARIANCE = 1e-8  # of the untrained score in a clip
-_BLUR = 2  # steps: an object is in view for longer than it is acted on
-_STEP_WEIGHT, _ABSENT_WEIGHT, _RIVAL_WEIGHT = 0.3, 0.1, 2.0  # beside 1 for the span's loss and the ranking loss
 
 
 @MODELS.register_module()
@@ -26,17 +21,43 @@ class MatchHead(nn.Module):
     Where frames and text share a space, the untrained score is added to each curve with weights that the question
     chooses, and the products are a correction to it. The curves are the mean of the backbone's ``members``; in training
     each member has rows of its own, ``members * B`` in all, and so its own losses.
+
+    ``scale`` turns a cosine into a logit. A match counts inside a span, and by ``contrast`` against it just before and
+    after. The untrained score is blurred over ``blur`` steps, as an object is in view for longer than it is acted on.
+    Spans that overlap by more than ``same_moment`` are one answer, and those above ``same_span`` are averaged.
+    In training, a candidate counts as the answer by its IoU to the power ``sharpness``, and the three weights stand
+    beside 1 for the span's loss and the ranking loss.
     """
 
-    def __init__(self, *, width: int = 384, members: int = 1, max_spans: int = 5) -> None:
+    def __init__(
+        self,
+        *,
+        width: int = 384,
+        members: int = 4,
+        max_spans: int = 5,
+        scale: float = 8.0,
+        contrast: float = 0.3,
+        blur: float = 2.0,
+        same_moment: float = 0.3,
+        same_span: float = 0.5,
+        sharpness: float = 8,
+        step_weight: float = 0.3,
+        absent_weight: float = 0.1,
+        rival_weight: float = 2.0,
+    ) -> None:
         super().__init__()
+        if not (0 < scale <= 32 and blur > 0 and 0 <= same_moment <= same_span < 1):
+            raise ValueError("MatchHead needs 0 < scale <= 32, blur > 0 and 0 <= same_moment <= same_span < 1")
+        self.scale, self.blur, self.sharpness, self.sides = scale, blur, sharpness, (1.0, -contrast, -contrast)
+        self.same_moment, self.same_span = same_moment, same_span
+        self.step_weight, self.absent_weight, self.rival_weight = step_weight, absent_weight, rival_weight
         self.members, self.max_spans, self.member_width = members, max_spans, width // members
         self.roles, self.weights = nn.Linear(self.member_width, 4 * width), nn.Linear(width, 7)
         for layer in self.roles, self.weights:
             layer.weight.data *= 0.1
         nn.init.zeros_(self.roles.bias)
         self.weights.bias.data = torch.tensor([0.5, -0.1, -0.1, 0, 0, 0, -0.2])  # of the untrained score, and lengths
-        self.contrast = nn.Parameter(torch.tensor(_CONTRAST))
+        self.contrast = nn.Parameter(torch.tensor(self.sides))
         self.bias = nn.Parameter(torch.tensor(-2.0))
 
     def forward(
@@ -57,25 +78,25 @@ class MatchHead(nn.Module):
         wide = queries.reshape(-1, self.members, self.member_width) * self.member_width**0.5
         roles = self.roles.weight.view(4, self.members, -1, self.member_width) @ wide.permute(1, 2, 0)
         roles = roles.permute(3, 0, 1, 2)  # (B, 4, members, member_width)
-        probes = torch.cat([_SCALE * queries[:, None], roles.flatten(2) + self.roles.bias.view(4, -1)], 1)
-        apart = self.members if self.training else 1
-        fits = products(probes * (apart / self.members), steps, clip_index, apart)
-        mask, weights = mask[clip_index].repeat(apart, 1), self._weights(queries).repeat(apart, 1)
+        probes = torch.cat([self.scale * queries[:, None], roles.flatten(2) + self.roles.bias.view(4, -1)], 1)
+        parts = self.members if self.training else 1
+        fits = products(probes * (parts / self.members), steps, clip_index, parts)
+        mask, weights = mask[clip_index].repeat(parts, 1), self._weights(queries).repeat(parts, 1)
         if cosines is not None:
-            cosines = cosines.repeat(apart, 1)
+            cosines = cosines.repeat(parts, 1)
             fits = fits + weights[:, :5, None] * _standardised(cosines, mask)[:, None]
         match = _centred(fits[:, 0], mask)[:, None]
         leaning = torch.zeros_like(match)
         if cosines is not None and lean is not None:
-            leaning = (lean[:, None] * _standardised(_blurred(cosines, mask), mask))[:, None]
+            leaning = (lean[:, None] * _standardised(_blurred(cosines, mask, self.blur), mask))[:, None]
         means = torch.cat([leaning, fits[:, 1:3]], 1) + self.contrast[:, None] * match
         if recalled is not None:
-            means = means + means.new_tensor(_CONTRAST)[:, None] * _centred(recalled, mask)[:, None]
+            means = means + means.new_tensor(self.sides)[:, None] * _centred(recalled, mask)[:, None]
         return Curves(torch.cat([means, fits[:, 3:]], 1) * mask[:, None], weights[:, 5:], fits[:, 0] + self.bias, mask)
 
     def step_probes(self, queries: Tensor) -> Tensor:
         """Their product with a step is the learned part of its logit, less the bias."""
-        return _SCALE / self.members * queries
+        return self.scale / self.members * queries
 
     def step_scorer(self, queries: Tensor) -> Callable[[Tensor, Tensor | None], Tensor]:
         """Gives ``Curves.logits`` alone from any one clip's ``steps (T, C)`` and ``cosines (B, T)``, unpadded."""
@@ -98,12 +119,12 @@ class MatchHead(nn.Module):
         logits, at_steps = (x.unflatten(0, (-1, len(spans))) for x in (logits, curves.logits))  # by member
         answers, covered = coverage(spans, mask := curves.mask[: len(spans)])
         ious = span_targets(spans_of, answers) * (logits[0] > EXCLUDED / 2)
-        targets = (ious / ious.amax(1, keepdim=True).clamp(min=1e-6)) ** _SHARPNESS
+        targets = (ious / ious.amax(1, keepdim=True).clamp(min=1e-6)) ** self.sharpness
         each = F.binary_cross_entropy_with_logits(at_steps, covered.expand_as(at_steps), reduction="none")
         return dict(
             loss_span=-(logits.log_softmax(-1) * _shares(targets)).sum(-1).mean(),
             loss_rank=-(torch.where(mask, at_steps, EXCLUDED).log_softmax(-1) * _shares(covered)).sum(-1).mean(),
-            loss_step=_STEP_WEIGHT * (each * mask).sum(-1).mean() / _usual_length(covered),
+            loss_step=self.step_weight * (each * mask).sum(-1).mean() / _usual_length(covered),
         )
 
     def rival_loss(
@@ -115,18 +136,18 @@ class MatchHead(nn.Module):
         """
         is_real, own = keys != 0, curves.logits.unflatten(0, (-1, len(spans)))
         covered, probes = coverage(spans, curves.mask[: len(spans)])[1], len(own) * self.step_probes(rivals)
-        logits = _apart(probes[None], len(own)) @ _apart(steps, len(own)).mT + self.bias  # (members, N, R, T)
+        logits = apart(probes[None], len(own)) @ apart(steps, len(own)).mT + self.bias  # (members, N, R, T)
         is_same = torch.isclose(keys[: len(spans), None], keys)
         in_clip = (clip_index == torch.arange(len(steps), device=steps.device)[:, None]).float()
         is_absent = (in_clip @ is_same.float() == 0) & is_real
         matches = (F.softplus(logits) * steps.detach().any(-1)[:, None]).sum(-1).mean(0)
         absent = (matches * is_absent).sum() / is_absent.sum().clamp(min=1)
-        # Logits are within 8 of the bias, so their exponentials can be summed as they are.
+        # Logits are within ``scale`` of the bias, so their exponentials can be summed as they are.
         others = ((~is_same & is_real).float() @ logits.exp())[:, clip_index, torch.arange(len(spans)).to(clip_index)]
         lost = F.softplus(others.clamp(min=1e-9).log() - own)
         return dict(
-            loss_absent=_ABSENT_WEIGHT * absent / _usual_length(covered),
-            loss_rival=_RIVAL_WEIGHT * (lost * _shares(covered)).sum(-1).mean(),
+            loss_absent=self.absent_weight * absent / _usual_length(covered),
+            loss_rival=self.rival_weight * (lost * _shares(covered)).sum(-1).mean(),
         )
 
     def predict(self, curves: Curves) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -135,10 +156,12 @@ class MatchHead(nn.Module):
         The first score is the probability that its steps show what was asked, so it can be compared between clips. The
         others are lower by as much as they are less likely to be the answer.
         """
-        logits, spans_of = span_logits(curves := Curves(*(x.detach().cpu() for x in curves)))
+        with full_precision(curves.logits.cpu()):
+            logits, spans_of = span_logits(curves := Curves(*(x.detach().cpu() for x in curves)))
         results = []
         for row, chances, mask in zip(logits.numpy(), curves.logits.sigmoid().numpy(), curves.mask, strict=True):
-            spans, masses = pick_spans(row, spans_of.starts.numpy(), spans_of.stops.numpy(), self.max_spans)
+            ends = spans_of.starts.numpy(), spans_of.stops.numpy()
+            spans, masses = pick_spans(row, *ends, self.max_spans, self.same_moment, self.same_span)
             steps = np.arange(int(spans[0, 0]), min(int(spans[0, 1]) + 1, len(chances)))
             covered = np.minimum(steps + 1, spans[0, 1]) - np.maximum(steps, spans[0, 0])
             presence = np.average(chances[steps], weights=covered)
@@ -146,30 +169,9 @@ class MatchHead(nn.Module):
         return results
 
 
-def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) -> Tensor:
-    """``(parts * B, P, T)``: each query's ``probes (B, P, C)`` times its own clip's ``steps (N, T, C)``, never copied.
-
-    Each of ``parts`` sums over its share of ``C``.
-    """
-    rows = probes.flatten(0, 1)
-    if parts == 1 and steps.is_contiguous():
-        with_each = project(steps, rows).mT[None]
-    else:
-        with_each = _apart(rows[None], parts) @ _apart(steps, parts).mT
-    with_each = with_each.unflatten(2, probes.shape[:2])
-    if len(steps) > 1:
-        with_each = with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)]
-    return with_each.flatten(0, -3)
-
-
-def _apart(x: Tensor, parts: int) -> Tensor:
-    """From ``(N, T, C)`` to ``(parts, N, T, C / parts)``."""
-    return x[None] if parts == 1 else x.unflatten(2, (parts, -1)).permute(2, 0, 1, 3)
-
-
-def _blurred(values: Tensor, mask: Tensor) -> Tensor:
+def _blurred(values: Tensor, mask: Tensor, width: float) -> Tensor:
     """A Gaussian mean of the valid steps around each."""
-    sums, shares = blurred(torch.stack([values * mask, mask.float()], -1), _BLUR).unbind(-1)
+    sums, shares = blurred(torch.stack([values * mask, mask.float()], -1), width).unbind(-1)
     return sums / shares.clamp(min=1e-6)
 
 

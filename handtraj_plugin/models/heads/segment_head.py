@@ -13,7 +13,7 @@ from ..layers import ConvStack, TimeConv, full_precision, masked, pad_steps
 from .points import MAX_POSITIVES, Points, assign, diou_loss, focal_loss, rank_loss
 
 _PRIOR = 0.01
-_MIN_SCORE = _MIN_STEPS = 0.001
+_MIN_STEPS = 0.001
 _REACH = 3  # steps to each side that three convolutions read
 
 
@@ -41,6 +41,7 @@ class SegmentHead(nn.Module):
         num_levels: int = 7,
         max_spans: int = 5,
         nms_sigma: float = 0.75,
+        min_score: float = 0.001,
         shift_steps: float = 0.0,
         at_least_one: bool = True,
         init_normaliser: float = 200.0,
@@ -48,7 +49,7 @@ class SegmentHead(nn.Module):
     ) -> None:
         super().__init__()
         self.max_spans, self.nms_sigma, self.shift_steps = max_spans, nms_sigma, shift_steps
-        self.at_least_one, self.rank_weight = at_least_one, rank_weight
+        self.min_score, self.at_least_one, self.rank_weight = min_score, at_least_one, rank_weight
         self.level_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(num_levels))
         self.cls_tower, self.cls_out = ConvStack(width, width), TimeConv(width, 1, bias=True)
         self.reg_tower, self.reg_out = ConvStack(width, width), TimeConv(width, 2, bias=True)
@@ -100,6 +101,12 @@ class SegmentHead(nn.Module):
             losses["loss_rank"] = self.rank_weight * rank_loss(points.logits, positive, points.mask).mean()
         return losses
 
+    def sparse_loss(self, levels: Sequence[Tensor], masks: Sequence[Tensor], spans: Tensor) -> dict[str, Tensor]:
+        """``forward`` and ``loss`` in one, for all of each query's answers ``(B, K, 2)``, at less cost."""
+        points = self(levels, masks, spans)
+        with full_precision(spans):
+            return self.loss(points, spans)
+
     def predict(self, points: Points) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each query: spans ``(K, 2)`` in steps, best first; their scores; and the best score at each step."""
         logits, offsets, masks, steps, strides = (x.detach().cpu() for x in points)
@@ -107,7 +114,7 @@ class SegmentHead(nn.Module):
         starts = np.flatnonzero(steps.numpy() == 0)
         results = []
         for spans, scores, mask in zip(all_spans, (logits.sigmoid() * masks).numpy(), masks.numpy(), strict=True):
-            usable = np.flatnonzero((scores > _MIN_SCORE) & (spans[:, 1] - spans[:, 0] > _MIN_STEPS))
+            usable = np.flatnonzero((scores > self.min_score) & (spans[:, 1] - spans[:, 0] > _MIN_STEPS))
             kept, kept_scores = soft_nms(spans[usable], scores[usable], max_spans=self.max_spans, sigma=self.nms_sigma)
             timeline = np.arange(np.argmin(mask))
             nearest = [start + ((timeline + (1 << level) // 2) >> level) for level, start in enumerate(starts)]

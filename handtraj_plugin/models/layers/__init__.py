@@ -6,8 +6,20 @@ Export traces the models, and a trace takes ``len(x)`` and each ``if`` on a size
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
 from .joint_window import JointWindow
-from .linear import Linear, TimeConv, blurred, convolve, full_precision, masked, masked_mean, pad_steps, project
-from .moments import Derived, Novelty, Standardiser
+from .linear import (
+    Linear,
+    TimeConv,
+    apart,
+    blurred,
+    convolve,
+    full_precision,
+    masked,
+    masked_mean,
+    pad_steps,
+    products,
+    project,
+)
+from .moments import Derived, Standardiser, of_every_rank
 from .sums import WeightedSums
 from .window import EXCLUDED, Window, excluding, head_slopes
 
@@ -19,13 +31,13 @@ __all__ = [
     "GroundBlock",
     "JointWindow",
     "Linear",
-    "Novelty",
     "Standardiser",
     "TextAttention",
     "TimeConv",
     "TransformerBlock",
     "WeightedSums",
     "Window",
+    "apart",
     "blurred",
     "convolve",
     "excluding",
@@ -33,6 +45,8 @@ __all__ = [
     "head_slopes",
     "masked",
     "masked_mean",
+    "of_every_rank",
     "pad_steps",
+    "products",
     "project",
 ]

@@ -88,3 +88,24 @@ def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
 def pad_steps(x: Tensor, after: int = 1) -> Tensor:
     """Append zeros, or masked steps, along axis 1."""
     return torch.cat([x, x.new_zeros(x.shape[0], after, *x.shape[2:])], 1)
+
+
+def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) -> Tensor:
+    """``(parts * B, P, T)``: each query's ``probes (B, P, C)`` times its own clip's ``steps (N, T, C)``, never copied.
+
+    Each of ``parts`` sums over its share of ``C``.
+    """
+    rows = probes.flatten(0, 1)
+    if parts == 1 and steps.is_contiguous():
+        with_each = project(steps, rows).mT[None]
+    else:
+        with_each = apart(rows[None], parts) @ apart(steps, parts).mT
+    with_each = with_each.unflatten(2, probes.shape[:2])
+    if len(steps) > 1:
+        with_each = with_each[:, clip_index, torch.arange(probes.shape[0], device=probes.device)]
+    return with_each.flatten(0, -3)
+
+
+def apart(x: Tensor, parts: int) -> Tensor:
+    """From ``(N, T, C)`` to ``(parts, N, T, C / parts)``."""
+    return x[None] if parts == 1 else x.unflatten(2, (parts, -1)).permute(2, 0, 1, 3)

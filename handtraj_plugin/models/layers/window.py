@@ -100,7 +100,7 @@ class _Overlap(torch.autograd.Function):
         return total.flatten(0, 1)[: (blocks - 1) * _BLOCK + length], None
 
 
-def head_slopes(slopes: Sequence[float] | None, num_heads: int, name: str = "slopes") -> Tensor | None:
+def head_slopes(slopes: Sequence[float] | None, num_heads: int) -> Tensor | None:
     if slopes is not None and len(slopes) != num_heads:
-        raise ValueError(f"{name} needs one value for each of the {num_heads} heads, not {len(slopes)}")
+        raise ValueError(f"slopes needs one value for each of the {num_heads} heads, not {len(slopes)}")
     return None if slopes is None else torch.tensor(slopes, dtype=torch.float32)

@@ -1,6 +1,7 @@
 """Training answers, remembered one by one, as a second opinion on where a span lies."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,17 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..heads.candidates import coverage
-from ..layers import Derived, blurred, masked, masked_mean, project
+from ..layers import Derived, blurred, masked, masked_mean, of_every_rank, project
+from .cosine import Frames
 
 _MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
-_RIDGE = 5.0
-_NEAREST, _CONSULTED = 16, 64  # exemplars that a step keeps, and whose wins a question reads
-_LOOK_SHARPNESS, _WORDING_SHARPNESS = 1.5, 8.0  # logits for a deviation of the looks' likeness, and for a cosine
-_FLOOR = 0.3  # of chance: the least that a step can be like an answer
 _MIN_CHANGE = 1e-4  # of a unit frame: less is rounding, as in blank or frozen video
 _MAX_LENGTH = 256  # steps: longer answers widen no blur
-_UNSEEN_RIVALS = 1.0  # of average likeness, in every contest: a clip's only answer would win everywhere
-_WIN_FLOOR, _WIN_WEIGHT, _WINS_PER_ANSWER = 0.05, 1.5, 3
 
 
 class Resemblances(NamedTuple):
@@ -47,7 +43,14 @@ class Exemplars(nn.Module):
     network blends all of a question's answers into one direction; this keeps a single example of a rare action or
     object whole. The answers of one training batch, which is one clip, also form a group that competes for each step:
     a moment has to be told only from what else happens in such a clip, and not from all that was ever labelled.
-    ``weight`` is their say beside the network's. Nothing here is trained by gradients.
+    ``weight`` is their say beside the network's. Nothing here is trained by gradients, and no checkpoint holds it.
+
+    Looks are told apart by a regression with this ``ridge``. ``look_sharpness`` and ``wording_sharpness`` are the
+    logits for a deviation of the looks' likeness, and for a cosine of questions. A step keeps its ``nearest``
+    exemplars, and is at least ``floor`` times as like an answer as by chance. A question reads the wins of the
+    ``consulted`` most like it, with a say of ``win_weight`` and a chance of at least ``win_floor``; they are kept at
+    ``wins_per_answer`` points in a usual answer. Each contest also has ``unseen_rivals`` of average likeness, or a
+    clip's only answer would win everywhere.
     """
 
     looks: Tensor
@@ -56,39 +59,57 @@ class Exemplars(nn.Module):
     ids: Tensor
     ages: Tensor
 
-    def __init__(self, *, video_dim: int, text_dim: int, capacity: int = 1024, weight: float = 1.0) -> None:
+    def __init__(
+        self,
+        *,
+        video_dim: int,
+        text_dim: int,
+        capacity: int = 1024,
+        weight: float = 1.0,
+        ridge: float = 5.0,
+        look_sharpness: float = 1.5,
+        wording_sharpness: float = 8.0,
+        nearest: int = 16,
+        floor: float = 0.3,
+        consulted: int = 64,
+        win_weight: float = 1.5,
+        win_floor: float = 0.05,
+        wins_per_answer: float = 3,
+        unseen_rivals: float = 1.0,
+    ) -> None:
         super().__init__()
         if not (isinstance(capacity, int) and 1 <= capacity <= _MAX_CAPACITY):
             raise ValueError(f"exemplars.capacity must be a whole number from 1 to {_MAX_CAPACITY}, not {capacity!r}")
         if not (isinstance(weight, int | float) and 0 <= weight < torch.inf):
             raise ValueError(f"exemplars.weight must be a number of at least 0, not {weight!r}")
-        self.weight = weight
-        self.register_buffer("looks", torch.zeros(capacity, video_dim))
-        self.register_buffer("questions", torch.zeros(capacity, text_dim))
-        self.register_buffer("lengths", torch.zeros(capacity))  # in steps
-        self.register_buffer("ids", torch.full((capacity,), -1))
-        self.register_buffer("ages", torch.zeros(capacity, dtype=torch.long))  # batches since it was seen
-        self._solved = Derived(_solve)
+        if min(ridge, nearest, floor, consulted, win_floor, wins_per_answer, unseen_rivals) <= 0:
+            raise ValueError("the exemplars' ridge, floors and counts must be above 0")
+        self.weight, self.look_sharpness, self.wording_sharpness = weight, look_sharpness, wording_sharpness
+        self.nearest, self.floor, self.consulted = nearest, floor, consulted
+        self.win_weight, self.win_floor, self.unseen_rivals = win_weight, win_floor, unseen_rivals
+        remember = partial(self.register_buffer, persistent=False)
+        remember("looks", torch.zeros(capacity, video_dim))
+        remember("questions", torch.zeros(capacity, text_dim))
+        remember("lengths", torch.zeros(capacity))  # in steps
+        remember("ids", torch.full((capacity,), -1))
+        remember("ages", torch.zeros(capacity, dtype=torch.long))  # batches since it was seen
+        self._solved = Derived(partial(_solve, ridge=ridge, wins_per_answer=wins_per_answer))
 
     @torch.no_grad()
-    def observe(
-        self,
-        frames: Tensor,
-        mask: Tensor,
-        inverse_norms: Tensor,
-        clip_index: Tensor,
-        spans: Tensor,
-        questions: Tensor,
-        ids: Tensor,
-    ) -> None:
-        """Remember ``B`` answers, ``spans (B, 2)`` in steps, each in its old place or that of the longest unseen."""
+    def observe(self, clips: Frames, clip_index: Tensor, spans: Tensor, questions: Tensor, ids: Tensor) -> None:
+        """Remember ``B`` answers, ``spans (B, 2)`` in steps, and those of the other processes' batches."""
+        frames, mask, inverse_norms = clips
         valid = mask[clip_index]
         covered = coverage(spans[:, None], valid)[1]
         lengths = covered.sum(1, keepdim=True)
         shares = (covered / lengths.clamp(min=1e-6) - valid / valid.sum(1, keepdim=True)) * (lengths > 0)
         in_each_clip = (shares * inverse_norms[clip_index]) @ masked(frames, mask)
         looks = in_each_clip[clip_index, torch.arange(len(spans)).to(clip_index)]
-        ids = ids[: len(self.ids)]
+        for batch in zip(*map(of_every_rank, (looks, questions, lengths[:, 0], ids)), strict=True):
+            self._keep(*(x[: len(self.ids)] for x in batch))
+
+    def _keep(self, looks: Tensor, questions: Tensor, lengths: Tensor, ids: Tensor) -> None:
+        """Each answer goes to its old place, or to that of the longest unseen."""
         is_same = ids[:, None] == self.ids
         is_known, places = is_same.max(1)
         self.ages.add_(1).masked_fill_(is_same.any(0), 0)
@@ -98,64 +119,66 @@ class Exemplars(nn.Module):
         for kept, new in (
             (self.looks, looks),
             (self.questions, questions),
-            (self.lengths, lengths[:, 0]),
+            (self.lengths, lengths),
             (self.ids, ids),
         ):
-            kept.index_copy_(0, places, new[: len(ids)].to(kept.dtype))
+            kept.index_copy_(0, places, new.to(kept.dtype))
 
-    def compare(
-        self, frames: Tensor, mask: Tensor, inverse_norms: Tensor, steps: Tensor, probes_of: Callable[[Tensor], Tensor]
-    ) -> Resemblances | None:
-        """The work for ``frames (N, T, C)`` that no question changes. None while nothing is remembered.
+    def compare(self, clips: Frames, steps: Tensor, probes_of: Callable[[Tensor], Tensor]) -> Resemblances | None:
+        """The work for ``clips`` that no question changes. None while nothing is remembered.
 
         The network's logits for some questions are its ``steps`` times ``probes_of(questions)``.
         """
         if (solved := self._solution()) is None:
             return None
+        frames, mask, inverse_norms = clips
         likeness = masked(project(frames, solved.probes), mask) * inverse_norms[..., None]
         likeness = blurred(masked(likeness - masked_mean(likeness, mask)[:, None], mask), solved.blur)
-        logits = likeness * (_LOOK_SHARPNESS * (likeness.square().mean(-1, keepdim=True) + _MIN_CHANGE**2).rsqrt())
-        shares, places = logits.softmax(-1).topk(min(_NEAREST, len(solved.probes)))
+        logits = likeness * (self.look_sharpness * (likeness.square().mean(-1, keepdim=True) + _MIN_CHANGE**2).rsqrt())
+        shares, places = logits.softmax(-1).topk(min(self.nearest, len(solved.probes)))
         odds = (shares - shares[..., -1:]) * len(solved.probes)  # so that a tie changes nothing
         logits, steps = (_thinned(masked(x, mask), solved.stride) for x in (logits, steps))
         claims = (logits + project(steps, probes_of(solved.questions))).softmax(-1)
-        contested = project(claims, solved.together) + _UNSEEN_RIVALS / len(solved.probes)
+        contested = project(claims, solved.together) + self.unseen_rivals / len(solved.probes)
         return Resemblances(places, odds, (claims / contested.index_select(-1, solved.groups)).mT.contiguous())
 
     def forward(self, clips: Resemblances, questions: Tensor, clip_index: Tensor) -> Tensor:
         """``(B, T)``: logits that a step answers each of ``questions (B, C)``."""
         solved = self._solution()
         assert solved is not None
-        alike = (_WORDING_SHARPNESS * F.linear(F.normalize(questions - solved.centre), solved.wordings)).softmax(-1)
-        likely = _likely(clips, alike, clip_index)
-        winning = _filled(_winning(clips, alike, clip_index), solved.stride)[:, : likely.shape[1]]
-        return self.weight * (likely + _WIN_WEIGHT * winning)
+        alike = (self.wording_sharpness * F.linear(F.normalize(questions - solved.centre), solved.wordings)).softmax(-1)
+        likely = (_likely(clips, alike, clip_index) + self.floor).log()
+        winning = (_winning(clips, alike, clip_index, self.consulted) + self.win_floor).log()
+        winning = _filled(winning, solved.stride)[:, : likely.shape[1]]
+        return self.weight * (likely + self.win_weight * winning)
 
     def _solution(self) -> _Solved | None:
         return self._solved(self.looks, self.questions, self.lengths, self.ages)
 
 
 def _likely(clips: Resemblances, alike: Tensor, clip_index: Tensor) -> Tensor:
-    """The log odds of the exemplars that questions are ``alike (B, S)``, at each step."""
+    """The odds of the exemplars that questions are ``alike (B, S)``, at each step."""
     places, odds = (x if len(x) == 1 else x.index_select(0, clip_index) for x in clips[:2])
     found = alike.gather(1, places.flatten(1).expand(alike.shape[0], -1)).unflatten(1, (-1, int(odds.shape[2])))
-    return ((found * odds).sum(-1) + _FLOOR).log()
+    return (found * odds).sum(-1)
 
 
-def _winning(clips: Resemblances, alike: Tensor, clip_index: Tensor) -> Tensor:
-    """Their log chance to win. Only the most alike are read, and a slight slope decides among equal questions."""
+def _winning(clips: Resemblances, alike: Tensor, clip_index: Tensor, consulted: int) -> Tensor:
+    """Their chance to win. Only the most alike are read, and a slight slope decides among equal questions."""
     count = int(alike.shape[1])
-    weights, rows = (alike * torch.linspace(1, 1.1, count, device=alike.device)).topk(min(_CONSULTED, count))
+    weights, rows = (alike * torch.linspace(1, 1.1, count, device=alike.device)).topk(min(consulted, count))
     weights = F.normalize(weights - weights[:, -1:], p=1)
     wins = F.embedding(rows + count * clip_index[:, None], clips.wins.flatten(0, 1))
-    return ((weights[:, None] @ wins)[:, 0] + _WIN_FLOOR).log()
+    return (weights[:, None] @ wins)[:, 0]
 
 
-def _solve(looks: Tensor, questions: Tensor, lengths: Tensor, ages: Tensor) -> _Solved | None:
+def _solve(
+    looks: Tensor, questions: Tensor, lengths: Tensor, ages: Tensor, *, ridge: float, wins_per_answer: float
+) -> _Solved | None:
     if not (is_real := looks.norm(dim=1) > _MIN_CHANGE).any():
         return None
     units, questions = F.normalize(looks[is_real].float().cpu()), questions[is_real]
-    probes = torch.linalg.solve(units @ units.T + _RIDGE * torch.eye(len(units)), units)
+    probes = torch.linalg.solve(units @ units.T + ridge * torch.eye(len(units)), units)
     probes = probes * (probes * units).sum(1, keepdim=True).rsqrt()
     length, centre = float(lengths[is_real].median().clamp(0, _MAX_LENGTH)), questions.mean(0)
     groups = ages[is_real].unique(return_inverse=True)[1]
@@ -167,7 +190,7 @@ def _solve(looks: Tensor, questions: Tensor, lengths: Tensor, ages: Tensor) -> _
         groups=groups,
         together=F.one_hot(groups).T.contiguous().to(looks),
         blur=0.5 + length / 8,  # a look is a mean over a whole answer
-        stride=max(1, round(length / _WINS_PER_ANSWER)),
+        stride=max(1, round(length / wins_per_answer)),
     )
 
 

@@ -1,69 +1,91 @@
-"""When a late-fusion model gives the untrained answer in place of its own."""
+"""The one rule that chooses between a model's answer and the untrained one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional as F
 
 from ...errors import InputError
-from ...structures.peaks import peak_spans, smoothed
-from ..layers import Novelty
+from ...structures.data_sample import NLQDataSample
+from .cosine import Frames, untrained_answer, untrained_curve
+from .located import Inputs, Located
 
-_FRAMES_JUDGED = 32  # of a clip
-_WORDING_RIDGE, _SCENE_RIDGE = 1e-3, 1e-2
-_PRIOR = 0.7  # training learns its own answers by heart, and so undervalues the untrained score
-_KNOWN_WORDING, _LEAN = 0.3, 3.0  # the novelty past which that score gains more weight, and how fast
+_MAX_CHANNELS = 1024  # of the covariance: wider embeddings are judged by their first channels
 NO_EMBEDDINGS = (
     "the model was trained with each question's embedding, which these text features lack;"
     " run `handtraj extract text` with the encoder that made the video features"
 )
 
 
-class UntrainedFallback(nn.Module):
-    """Keeps training from doing harm: wording or a scene unlike any in training gets the untrained answer.
+class Fallback:
+    """A question that is worded unlike all that the model was taught gets the untrained answer. The scene has no say.
 
-    ``max_wording`` and ``max_scene`` bound their ``Novelty``. Wording that is partly new, such as a known action on a
-    new object, leans on the untrained score by degrees. A model that was never trained knows nothing.
+    A wording's ``novelty`` is the part of its embedding that a regression on the taught questions leaves unexplained,
+    over their variance: 0 for a taught one, and about 1 or more for an unrelated one. Past ``max_wording`` it is new,
+    and up to ``known_wording`` it counts as taught. The regression's ridge is ``ridge`` times that variance.
+
+    Of the taught questions only ``moments`` are kept, which a checkpoint stores. There are none where frames and text
+    share no space, and then every answer is the model's.
     """
 
-    def __init__(self, *, video_dim: int, max_wording: float = 1.2, max_scene: float = 1.2) -> None:
-        super().__init__()
-        self.max_wording, self.max_scene = max_wording, max_scene
-        self.wording, self.scenes = Novelty(video_dim, _WORDING_RIDGE), Novelty(video_dim, _SCENE_RIDGE)
+    def __init__(self, *, max_wording: float = 0.8, known_wording: float = 0.3, ridge: float = 1e-3) -> None:
+        if not all(isinstance(x, int | float) and x >= 0 for x in (max_wording, known_wording, ridge)) or not ridge:
+            raise ValueError("fallback's max_wording and known_wording must be at least 0, and its ridge above 0")
+        self.max_wording, self.known_wording, self.ridge = max_wording, known_wording, ridge
+        self.moments: dict[str, Tensor] = {}
 
-    def observe(self, inputs: Mapping[str, Tensor]) -> None:
-        if "embeddings" in inputs:
-            self.wording.observe(inputs["embeddings"])
-            self.scenes.observe(_spread_over(inputs["video"], inputs["video_mask"]).flatten(0, 1))
+    def __call__(self, rows: Sequence[Located], inputs: Inputs, samples: Sequence[NLQDataSample]) -> Sequence[Located]:
+        """A model's answers, with the untrained one in the place of each that it should not give."""
+        if not self.moments:
+            return rows
+        cosines, is_new = self.judge(inputs)
+        return [
+            untrained_answer(untrained_curve(own, sample.grid), sample.grid) if new else row
+            for row, own, new, sample in zip(rows, cosines, is_new.tolist(), samples, strict=True)
+        ]
 
-    def scene_novelty(self, video: Tensor, mask: Tensor) -> Tensor:
-        return self.scenes(_spread_over(video, mask)).mean(1)
-
-    def is_new(self, wording: Tensor, scene: Tensor) -> Tensor:
-        """For these novelties, whether a query gets the untrained answer."""
-        return (wording > self.max_wording) | (scene > self.max_scene)
-
-    def is_familiar(self, wording: Tensor) -> Tensor:
-        """For this novelty, whether no part of the wording counts as new."""
-        return wording <= _KNOWN_WORDING
-
-    def lean(self, wording: Tensor) -> Tensor:
-        """For this novelty, the further weight of the untrained score, in logits for each of its deviations."""
-        return _PRIOR + _LEAN * (wording - _KNOWN_WORDING).clamp(0, 1)
-
-    def require(self, embeddings: Tensor | None) -> None:
-        """Refuse to answer without embeddings if training had them."""
-        if embeddings is None and self.wording.count > 0:
+    def judge(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """The untrained score ``(B, T)``, and which queries are to be answered from it. Blank video has none."""
+        if "embeddings" not in inputs:
             raise InputError(NO_EMBEDDINGS)
+        frames, index = Frames.of(inputs), inputs["clip_index"]
+        is_new = self.is_new(inputs["embeddings"]) & (frames.inverse_norms.sum(1) > 0)[index]
+        return frames.cosines(inputs["embeddings"], index), is_new
+
+    def is_new(self, embeddings: Tensor) -> Tensor:
+        return self.novelty(embeddings) > self.max_wording
+
+    def novelty(self, embeddings: Tensor) -> Tensor:
+        """``(B,)``, for ``embeddings (B, C)``."""
+        if not self.moments:
+            return torch.zeros_like(embeddings[:, 0])
+        rows = _unit(embeddings.cpu()) - self.moments["mean"]
+        with torch.autocast("cpu", enabled=False):
+            return ((rows @ self._form) * rows).sum(-1).to(embeddings.device)
+
+    def teach(self, embeddings: Tensor) -> None:
+        """Add the distinct questions of a training set to those of the weights that it starts from."""
+        rows = _unit(embeddings).double()
+        count, mean = torch.tensor(float(len(rows))), rows.mean(0)
+        covariance = (rows - mean).T @ (rows - mean) / count
+        if self.moments and self.moments["mean"].shape == mean.shape:
+            shift, count = self.moments["mean"] - mean, count + self.moments["count"]
+            share = min(float(self.moments["count"] / count), 0.5)  # so that a large set cannot drown the new one
+            covariance = (1 - share) * (covariance + share * shift.outer(shift)) + share * self.moments["covariance"]
+            mean = mean + share * shift
+        self.restore(dict(count=count, mean=mean, covariance=covariance))
+        # Among thousands, a regression explains a rare wording only in part. It is taught all the same.
+        worst = float(self.novelty(embeddings).max())
+        self.restore(self.moments | dict(scale=torch.tensor(min(1.0, 0.99 * self.max_wording / max(worst, 1e-9)))))
+
+    def restore(self, moments: Mapping[str, Tensor]) -> None:
+        self.moments = {name: value.float() for name, value in moments.items()}
+        if moments:
+            covariance = self.moments["covariance"].double()
+            ridged = covariance + self.ridge * covariance.trace().clamp(min=1e-6) * torch.eye(len(covariance))
+            self._form = (self.moments.get("scale", 1) * self.ridge * torch.linalg.inv(ridged)).float()
 
 
-def _spread_over(video: Tensor, mask: Tensor) -> Tensor:
-    places = (torch.arange(_FRAMES_JUDGED, device=video.device) + 0.5) / _FRAMES_JUDGED
-    return video.gather(1, (places * mask.sum(1, keepdim=True)).long()[..., None].expand(-1, -1, video.shape[2]))
-
-
-def untrained_answer(
-    cosine: Tensor, mask: Tensor, step_sec: float, max_spans: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return peak_spans(smoothed(cosine[mask].cpu().numpy(), step_sec), max_spans)
+def _unit(embeddings: Tensor) -> Tensor:
+    return F.normalize(embeddings[:, :_MAX_CHANNELS].float(), dim=-1)

@@ -1,59 +1,33 @@
-"""A network's inputs and raw output, and the predictions that are made of it."""
+"""A network's raw output, and the answers that are made of it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from ...structures import Prediction
 from ...structures.data_sample import NLQDataSample
-from ..layers import full_precision
-from .fallback import untrained_answer
-
-Inputs = Mapping[str, Tensor]
+from .cosine import untrained_answer, untrained_curve
+from .located import Located, as_array
 
 
 class Outputs(NamedTuple):
-    """For ``B`` queries. The last two need late fusion, and a space that frames and text share."""
+    """For ``B`` queries. The last two are ``Fallback.judge``'s, which an exported graph has within it."""
 
-    head: Any  # Points or Curves
+    head: Any  # Points, Curves, or what a head of one's own gives
     gates: dict[str, Tensor]  # by stream, (B, blocks)
-    cosines: Tensor | None = None  # (B, T): the untrained score
-    untrained: Tensor | None = None  # (B,): the queries that get the untrained answer
+    cosines: Tensor | None = None
+    untrained: Tensor | None = None
 
 
-def all_spans(inputs: Inputs) -> Tensor:
-    """``(B, K, 2)``: each query's own answer, and then the others to its question."""
-    own = inputs["spans"][:, None]
-    return torch.cat([own, inputs["other_spans"]], 1) if "other_spans" in inputs else own
-
-
-def decode(head: Any, passes: Iterable[Outputs], samples: Sequence[NLQDataSample]) -> Sequence[NLQDataSample]:
-    """Give each sample its ``prediction``. ``passes`` has a row for each, in order. The head's weights are not read."""
-    for sample, (outputs, row, answer) in zip(samples, _rows(head, passes), strict=True):
-        query, grid = sample.query, sample.grid
-        gates = {name: gate[row].tolist() for name, gate in outputs.gates.items()}
+def decode(head: Any, passes: Iterable[Outputs], samples: Sequence[NLQDataSample]) -> list[Located]:
+    """Each sample's answer. ``passes`` has a row for each, in order. Our heads' weights are not read."""
+    rows = ((outputs, *found) for outputs in passes for found in enumerate(head.predict(outputs.head)))
+    located = []
+    for (outputs, row, (spans, *rest)), sample in zip(rows, samples, strict=True):
         if outputs.cosines is not None and outputs.untrained is not None and outputs.untrained[row]:
-            answer = untrained_answer(outputs.cosines[row], outputs.head.mask[row], grid.step_sec, head.max_spans)
-            gates = {}
-        spans, scores, timeline = answer
-        sample.prediction = Prediction(
-            clip_uid=query.clip_uid,
-            annotation_uid=query.annotation_uid,
-            query_idx=query.query_idx,
-            spans_sec=np.clip(grid.to_seconds(spans), 0, query.duration_sec or grid.duration_sec),
-            scores=scores,
-            timeline=timeline,
-            gates=gates,
-        )
-    return samples
-
-
-def _rows(head: Any, passes: Iterable[Outputs]) -> Iterator[tuple[Outputs, int, tuple]]:
-    for outputs in passes:
-        with full_precision(outputs.head[0]):
-            answers = head.predict(outputs.head)
-        for row, answer in enumerate(answers):
-            yield outputs, row, answer
+            located.append(untrained_answer(untrained_curve(outputs.cosines[row], sample.grid), sample.grid))
+        else:
+            gates = {name: np.ravel(gate[row].tolist()).tolist() for name, gate in outputs.gates.items()}
+            located.append(Located(sample.grid.to_seconds(as_array(spans)), *rest)._replace(gates=gates))
+    return located

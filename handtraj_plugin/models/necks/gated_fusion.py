@@ -102,7 +102,7 @@ class GatedTrajectoryFusion(nn.Module):
         slopes: Sequence[float] | None = (4, 2, 1, 0.25),
         self_window: int | None = 9,
         gate: str | None = "clip",
-        unseen_key: bool = False,
+        unseen_key: bool = True,
         reads_text: bool = True,
         refine: bool | None = None,
         fusion: str = "attention",
@@ -111,7 +111,6 @@ class GatedTrajectoryFusion(nn.Module):
         if "text" in streams or num_blocks < 1:
             raise ValueError("num_blocks must be at least 1, and no stream can be called 'text'")
         self.streams, self.window, self.self_window = tuple(streams), window, self_window
-        self.settings = dict(num_heads=num_heads, window=window, slopes=slopes, self_window=self_window)
         self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
         refine = reads_text if refine is None else refine
         self.blocks = nn.ModuleList(
@@ -119,11 +118,6 @@ class GatedTrajectoryFusion(nn.Module):
             for _ in range(num_blocks)
         )
         self.unseen = nn.Parameter(torch.zeros(len(streams), width)) if unseen_key else None
-
-    def adapt(self, weights: Mapping[str, Tensor], prefix: str) -> None:
-        """Go without ``unseen_key`` if a checkpoint was trained without it."""
-        if f"{prefix}unseen" not in weights:
-            self.unseen = None
 
     def forward(
         self,

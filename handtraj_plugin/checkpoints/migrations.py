@@ -1,0 +1,82 @@
+"""Stored models of earlier formats, as today's. No other module knows what those formats were.
+
+Version 1 had one model type, ``NLQLocalizer``. It kept exemplars and the statistics of wordings and scenes among the
+weights, and it did not record its constructors' defaults. Its first files have no record at all, only ``settings``.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..registry import SCOPE
+from .groundnlq import from_groundnlq, is_groundnlq
+from .record import type_of, without_places
+
+FORMAT_VERSION = 2
+_V1_DEFAULTS = dict(  # those that have changed since
+    Match=dict(lean=0.7),
+    MatchBackbone=dict(members=1, token_weight=0.0, video_dropout=0.6, channel_dropout=0.0),
+    TrajectoryEncoder=dict(leads=None, enlarge=False),
+    GatedTrajectoryFusion=dict(unseen_key=False),
+)
+_V1_PRIVATE, _V1_WORDING = ("exemplars.", "backbone.recent"), "fallback.wording."
+
+
+def upgrade(checkpoint: dict[str, Any]) -> None:
+    """In place: a checkpoint whose ``meta`` has been checked, GroundNLQ's, or an exported model's ``meta`` alone.
+
+    For a file without a record, ``meta['settings']`` then has what is known of it, by the record's dotted keys.
+    """
+    meta = checkpoint.setdefault("meta", {})
+    if "state_dict" in checkpoint:
+        weights = {name.removeprefix("module."): value for name, value in checkpoint["state_dict"].items()}
+        checkpoint["state_dict"] = from_groundnlq(weights) if is_groundnlq(weights) else weights
+    if meta.get("format_version", 1) == 1:
+        _from_version_1(checkpoint)
+    meta["format_version"] = FORMAT_VERSION
+
+
+def _from_version_1(checkpoint: dict[str, Any]) -> None:
+    meta, weights = checkpoint["meta"], checkpoint.get("state_dict", {})
+    settings = {f"model.{key}": value for key, value in meta.pop("settings", {}).items()} | _left_out(weights)
+    if "record" not in meta and any(name.startswith("stream_encoders.hands.") for name in weights):
+        settings["HandLandmark.square"] = False
+    meta["settings"] = settings
+    if record := meta.get("record"):
+        meta["record"] = without_places(record) | dict(defaults=_V1_DEFAULTS)
+        _rename_model(meta["record"].get("model", {}))
+    if f"{_V1_WORDING}count" in weights:
+        taught = {name: weights.get(_V1_WORDING + name) for name in ("count", "mean", "covariance")}
+        checkpoint["taught"] = taught if weights[f"{_V1_WORDING}count"].any() else {}
+        checkpoint["private"] = {name: value for name, value in weights.items() if name.startswith(_V1_PRIVATE)}
+        for key, prefix in ("state_dict", ""), ("ema_state_dict", "module."):
+            if isinstance(checkpoint.get(key), dict):
+                gone = tuple(prefix + name for name in (*_V1_PRIVATE, "fallback."))
+                checkpoint[key] = {k: v for k, v in checkpoint[key].items() if not str(k).startswith(gone)}
+                checkpoint[key][f"{prefix}backbone.reads_embeddings"] = torch.tensor(float(bool(checkpoint["taught"])))
+
+
+def _left_out(weights: Mapping[str, Tensor]) -> dict[str, Any]:
+    """The options that weights were trained without, whatever their config said."""
+    settings: dict[str, Any] = {}
+    for name in weights:
+        if found := re.fullmatch(r"(stream_encoders\.[^.]+)\.projections", name):
+            for buffer, option, value in ("leads", "leads", None), ("enlarged_radius", "enlarge", False):
+                if f"{found[1]}.{buffer}" not in weights:
+                    settings[f"model.{found[1]}.{option}"] = value
+    if "neck.blocks.0.video_norm.weight" in weights and "neck.unseen" not in weights:
+        settings["model.neck.unseen_key"] = False
+    return settings
+
+
+def _rename_model(model: dict[str, Any]) -> None:
+    if type_of(model) == "NLQLocalizer":
+        is_match = type_of(model.get("backbone")) == "MatchBackbone" or type_of(model.get("head")) == "MatchHead"
+        model["type"] = f"{SCOPE}.{'Match' if is_match else 'GroundNLQ'}"
+        if not is_match:
+            model.pop("exemplars", None)
+    if isinstance(model.get("fallback"), dict):
+        model["fallback"].pop("max_scene", None)

@@ -1,0 +1,88 @@
+"""Putting a checkpoint into a model, and refusing one that does not fit."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..fileio.arrays import read_torch, reading
+from ..models import BaseLocalizer
+from .private import announced_private_file
+from .reading import MAX_BYTES, is_tensors
+
+NEW_MODULES = ("stream_encoders.", "neck.")
+_HEADS = ("head.cls_", "head.reg_", "head.normaliser")
+_OPTIONAL = ("head.normaliser",)  # GroundNLQ's files lack it, and no answer depends on it
+
+
+def load_model(model: nn.Module, path: str | Path, checkpoint: Mapping[str, Any]) -> None:
+    """Give ``model`` all that ``checkpoint``, which was read from ``path``, and its private file hold."""
+    with reading(path):
+        model.load_state_dict(fit_weights(checkpoint, model))
+        load_taught(model, checkpoint)
+    load_private(model, path, checkpoint)
+
+
+def fit_weights(
+    checkpoint: Mapping[str, Any], model: nn.Module, *, warm_start: bool = False, reset_heads: bool = False
+) -> dict[str, Tensor]:
+    """A complete state dict for ``model``. For a warm start, new modules may be missing, and keep their own values."""
+    weights, own = checkpoint["state_dict"], model.state_dict()
+    heads = _HEADS if any(name.startswith(_HEADS[0]) for name in own) else ("head.",)
+    if reset_heads:
+        weights = {name: value for name, value in weights.items() if not name.startswith(heads)}
+    optional = (*_OPTIONAL, *(NEW_MODULES if warm_start else ()), *(heads if reset_heads else ()))
+    _require_fit(weights, own, optional)
+    return {name: weights.get(name, value) for name, value in own.items()}
+
+
+def load_taught(model: nn.Module, checkpoint: Mapping[str, Any]) -> None:
+    """What ``Fallback`` knows of the training questions."""
+    if isinstance(model, BaseLocalizer):
+        try:
+            model.fallback.restore(checkpoint.get("taught", {}))
+        except (KeyError, RuntimeError, ValueError):
+            raise InputError("is damaged: its statistics of the taught questions are impossible") from None
+
+
+def load_private(
+    model: nn.Module, path: str | Path, checkpoint: Mapping[str, Any], *, warm_start: bool = False
+) -> None:
+    """Fill the model's ``private_buffers``. A warm start does without what does not fit, as training refills them."""
+    if not (isinstance(model, BaseLocalizer) and (own := model.private_state())):
+        return
+    file = announced_private_file(path, checkpoint["meta"])
+    with reading(file or path), torch.no_grad():
+        stored = read_torch(file, MAX_BYTES) if file else checkpoint.get("private", {})
+        if not is_tensors(stored):
+            raise InputError("is damaged: it does not hold tensors")
+        stored = {k: v for k, v in stored.items() if k in own and (v.shape == own[k].shape or not warm_start)}
+        _require_fit(stored, own, optional=("",))
+        for name, value in stored.items():
+            own[name].copy_(value)
+
+
+def _require_fit(weights: Mapping[str, Tensor], own: Mapping[str, Tensor], optional: tuple[str, ...]) -> None:
+    problems = {
+        "lacks": [name for name in own if name not in weights and not name.startswith(optional)],
+        "has weights that the model does not:": [name for name in weights if name not in own],
+        "has other shapes:": [
+            f"{name} is {tuple(value.shape)}, not {tuple(own[name].shape)}"
+            for name, value in weights.items()
+            if name in own and value.shape != own[name].shape
+        ],
+    }
+    found = [
+        f"it {verb} {names[0]}" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
+        for verb, names in problems.items()
+        if names
+    ]
+    if found:
+        raise InputError(
+            f"does not fit the config's model: {'; '.join(found)}. Use the config that it was trained with"
+        )
+    if broken := next((name for name, value in weights.items() if not value.isfinite().all()), None):
+        raise InputError(f"holds NaN or infinity in {broken}")

@@ -1,0 +1,114 @@
+"""A user's config beside a checkpoint: what the weights were trained with stands, unless the user has chosen else."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from ..checkpoints.differences import Difference, differences
+from ..checkpoints.features import features_of
+from ..checkpoints.record import components, record_of, stored_record
+from ..errors import InputError
+from ..fileio.arrays import reading
+from .config import CHOSEN, ConfigSource, load_config, set_feature_widths
+from .recorded_config import check_option, check_size, recorded_config
+
+#: Options that only decide what is made of the network's output. A config may set them as it likes.
+DECODING = re.compile(r"model\.head\.(max_spans|min_score|nms_sigma|same_moment|same_span)")
+_FREE = re.compile(
+    rf"{DECODING.pattern}|model\.(fallback\..*|exemplars\.weight|data_preprocessor.*)"
+    r"|model\.(.*(video|text)_dim|stream_encoders\.objects\.in_dim)"  # these follow the features
+)
+_NOT_ADOPTED = re.compile(r".*\.(shuffle_hands|presence_only|data_prefix\..*)")  # controls, and what the data is
+_PLACES = dict(
+    model=["model"],
+    dataset=["test_dataloader.dataset", "val_dataloader.dataset"],
+    training=["train_dataloader.dataset"],
+)
+
+logger = logging.getLogger("handtraj_plugin")
+
+
+def checkpoint_config(
+    path: str | Path, checkpoint: Mapping[str, Any], config: ConfigSource | None = None, **options: Any
+) -> Config:
+    """The config to answer with: ``config``, or without one the checkpoint's own. ``options`` are ``load_config``'s.
+
+    ``checkpoint`` is ``read_checkpoint(path)``. The result has the checkpoint's feature widths and settings.
+    """
+    cfg = load_config(recorded_config(path, checkpoint) if config is None else config, **options)
+    set_feature_widths(cfg, features_of(checkpoint))
+    fit_config(cfg, path, checkpoint)
+    return cfg
+
+
+def fit_config(
+    cfg: Config, path: str | Path, checkpoint: Mapping[str, Any], *, resuming: bool = False, again: bool = False
+) -> list[Difference]:
+    """Give ``cfg`` the settings that the checkpoint was trained with, and return those that this changed.
+
+    What ``--cfg-options`` set stays. Other parts, and a control taken for a real model or the reverse, are refused.
+    With ``again``, the user's choices have been reported already.
+    """
+    given = record_of(cfg)
+    stored = stored_record(checkpoint["meta"], given)
+    found = [one for part in ("model", "dataset", *["training"] * resuming) for one in differences(stored, given, part)]
+    shuffled = stored.get("training", {}).get("shuffle_hands") and not given.get("dataset", {}).get("shuffle_hands")
+    if shuffled and not resuming and "train_dataloader" in cfg and not any("shuffle_hands" in one.key for one in found):
+        found.append(Difference("dataset.shuffle_hands", True, False))
+    found = [one for one in found if not _FREE.fullmatch(one.key) and (resuming or ".data_prefix." not in one.key)]
+    chosen = [one for one in found if _is_chosen(one.key, cfg)]
+    adopted = [one for one in found if one not in chosen]
+    if refused := [one for one in adopted if not _can_adopt(one)]:
+        remedy = "Resume it with the same config, or start from its weights with --load-from"
+        if not resuming:
+            remedy = "Give the config that it was trained with, or none; --cfg-options overrides on purpose"
+        raise InputError(f"{path}: was trained with {_listed(refused)}. {remedy}")
+    with reading(path):
+        for one in adopted:
+            check_option(one.key, one.stored)
+            _adopt(cfg, one)
+        if "state_dict" in checkpoint and any(one.key.startswith("model.") for one in adopted):
+            set_feature_widths(cfg, features_of(checkpoint))
+            check_size(cfg.model.to_dict(), checkpoint)
+    if adopted:
+        logger.warning("%s: was trained with %s. Using the checkpoint's settings.", path, _listed(adopted))
+    if chosen and not again:
+        logger.warning("%s: was trained with %s. Using those of --cfg-options.", path, _listed(chosen))
+    return adopted
+
+
+def _listed(found: list[Difference]) -> str:
+    return "; ".join(map(str, found))
+
+
+def _config_keys(key: str) -> Iterator[str]:
+    part, dot, rest = key.partition(".")
+    return (place + dot + rest for place in _PLACES[part])
+
+
+def _is_chosen(key: str, cfg: Config) -> bool:
+    part, dot, rest = key.partition(".")
+    keys = [f"{one}." for one in (*_config_keys(key), *[f"dataset{dot}{rest}"] * (part != "model"))]
+    return any(a.startswith(f"{b}.") or b.startswith(a) for a in keys for b in cfg.get(CHOSEN, ()))
+
+
+def _can_adopt(one: Difference) -> bool:
+    if one.key == "model.exemplars":
+        return True
+    is_part = any(isinstance(value, dict) or any(components(value)) for value in (one.stored, one.given))
+    return not (is_part or _NOT_ADOPTED.fullmatch(one.key))
+
+
+def _adopt(cfg: Config, one: Difference) -> None:
+    for key in _config_keys(one.key):
+        *path, last = key.split(".")
+        with suppress(LookupError, TypeError):  # a config may lack a loader
+            options: Any = cfg
+            for name in path:
+                options = options[int(name) if isinstance(options, list | tuple) else name]
+            options[last] = one.stored

@@ -1,0 +1,44 @@
+"""What a localizer takes and gives."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ...errors import InputError
+from ...structures import TRAINED, Prediction
+from ...structures.data_sample import NLQDataSample
+
+Inputs = Mapping[str, Tensor]
+
+
+class Located(NamedTuple):
+    """One query's answer, as tensors or arrays. A plain tuple of the first two or three does as well."""
+
+    spans_sec: Any  # (K, 2), best first
+    scores: Any  # (K,)
+    timeline: Any = None  # (T,), from 0 to 1
+    gates: Mapping[str, list[float]] | None = None  # by stream, the mean gate of each fusion block
+    source: str = TRAINED
+
+
+def to_prediction(row: Located, sample: NLQDataSample) -> Prediction:
+    query, grid = sample.query, sample.grid
+    spans, scores = as_array(row.spans_sec).astype(float), as_array(row.scores)
+    if scores.ndim != 1 or (spans.shape != (len(scores), 2) and spans.size + scores.size):
+        raise InputError(f"a model must give spans (K, 2) and scores (K,), not {spans.shape} and {scores.shape}")
+    return Prediction(
+        clip_uid=query.clip_uid,
+        annotation_uid=query.annotation_uid,
+        query_idx=query.query_idx,
+        spans_sec=spans.reshape(-1, 2).clip(0, query.duration_sec or grid.duration_sec),
+        scores=scores,
+        timeline=None if row.timeline is None else as_array(row.timeline)[: grid.num_steps],
+        gates=dict(row.gates or {}),
+        source=row.source,
+    )
+
+
+def as_array(values: Any) -> np.ndarray:
+    return values.detach().float().cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
