@@ -3,7 +3,7 @@ _base_ = "groundnlq.py"
 
 model = dict(
     stream_encoders=dict(objects=dict(type="ObjectEncoder")),
-    neck=dict(type="GatedTrajectoryFusion", num_blocks=2, unseen_key=True),
+    neck=dict(type="GatedTrajectoryFusion", num_blocks=2),
 )
 train_dataloader = val_dataloader = test_dataloader = dict(
     dataset=dict(pipeline=[dict(type="ObjectFeatures", allow_missing=True)])

@@ -3,7 +3,7 @@ _base_ = "groundnlq.py"
 
 model = dict(
     stream_encoders=dict(objects=dict(type="ObjectEncoder", width=128)),
-    neck=dict(type="GatedTrajectoryFusion", num_blocks=1, unseen_key=True),
+    neck=dict(type="GatedTrajectoryFusion", num_blocks=1),
 )
 objects = dict(type="ObjectFeatures", allow_missing=True)
 train_dataloader = dict(dataset=dict(pipeline=[dict(type="RandomTimeWarp"), objects]))

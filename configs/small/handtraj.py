@@ -2,10 +2,8 @@
 _base_ = "groundnlq.py"
 
 model = dict(
-    stream_encoders=dict(
-        hands=dict(type="TrajectoryEncoder", width=64, hidden=128, leads=[-1, 1, -3, 3], enlarge=True)
-    ),
-    neck=dict(type="GatedTrajectoryFusion", num_blocks=2, unseen_key=True),
+    stream_encoders=dict(hands=dict(type="TrajectoryEncoder", width=64, hidden=128)),
+    neck=dict(type="GatedTrajectoryFusion", num_blocks=2),
     head=dict(rank_weight=1.0),  # from scratch, the focal loss alone takes most of the epochs to find the hands
 )
 optim_wrapper = dict(optimizer=dict(lr=1e-3))  # at 4e-3 the hand branch learns nothing

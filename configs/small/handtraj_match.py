@@ -5,10 +5,17 @@ landmarks = dict(type="HandLandmark", samples_per_step=4, max_gap_sec=0.6, squar
 model = dict(
     stream_encoders=dict(
         hands=dict(
-            type="TrajectoryEncoder", num_landmarks=2, in_dim=44, width=48, hidden=96, window=9, leads=[-1, 1, 0, 0]
+            type="TrajectoryEncoder",
+            num_landmarks=2,
+            in_dim=44,
+            width=48,
+            hidden=96,
+            window=9,
+            leads=[-1, 1, 0, 0],
+            enlarge=False,
         )
     ),
-    neck=dict(type="GatedTrajectoryFusion", num_blocks=1, window=3, gate="step", unseen_key=True, reads_text=False),
+    neck=dict(type="GatedTrajectoryFusion", num_blocks=1, window=3, gate="step", reads_text=False),
 )
 train_dataloader = dict(
     dataset=dict(

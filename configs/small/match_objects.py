@@ -3,7 +3,7 @@ _base_ = "match.py"
 
 model = dict(
     stream_encoders=dict(objects=dict(type="ObjectEncoder", width=128)),
-    neck=dict(type="GatedTrajectoryFusion", num_blocks=1, window=3, gate="step", unseen_key=True, reads_text=False),
+    neck=dict(type="GatedTrajectoryFusion", num_blocks=1, window=3, gate="step", reads_text=False),
 )
 objects = dict(type="ObjectFeatures", allow_missing=True)
 train_dataloader = dict(dataset=dict(pipeline=[*_base_.train_dataloader.dataset.pipeline, objects]))
