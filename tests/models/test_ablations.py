@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from handtraj_plugin.apis import load_config
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.models import GatedTrajectoryFusion, TrajectoryEncoder
 from handtraj_plugin.models.layers import masked
 

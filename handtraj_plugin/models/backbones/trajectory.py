@@ -32,7 +32,7 @@ class TrajectoryEncoder(nn.Module):
 
     A step is valid if any of its landmarks is; the others come out as zero. Temporal attention covers ``window`` steps
     with a bias of ``-slope * distance``; None for both makes it global and unbiased. ``presence_only`` is a control
-    that discards every value and keeps the mask. ``leads``, taken in turn, centre each head's bias that many steps later;
+    that discards every value and keeps the mask. The heads take ``leads`` in turn, which centre their bias later;
     without them a motion and its reverse look alike.
 
     Raw hands, ``(42, 4)``, are centred in the picture and scaled. Eq. 1 is affine, so it can express the same tokens;
