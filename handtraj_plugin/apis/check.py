@@ -58,7 +58,7 @@ def check(
             DataRoot(cfg.train_dataloader.dataset.data_root).annotations("train")
     if "train" in datasets and "val" in datasets:
         findings.faults += _overlap(datasets["train"], datasets["val"])
-    findings.faults = sorted({*findings.faults, *findings.stale})
+    findings.faults = sorted(set(findings.faults))
     return findings
 
 
@@ -98,7 +98,7 @@ def require_usable(cfg: Config, loaders: Sequence[str], *, allow_overlap: bool =
             findings.faults.append(f"{dataset.ann_file}: has no answers, which training and validation need")
     if len(datasets) > 1 and not allow_overlap and (overlap := _overlap(*datasets)):
         findings.faults.insert(0, f"{overlap[0]} ({len(overlap)} such clips); --allow-overlap trains all the same")
-    if faults := list(dict.fromkeys(findings.faults + findings.stale)):
+    if faults := list(dict.fromkeys(findings.faults)):
         more = [f"and {len(faults) - _FAULTS_SHOWN} more: `handtraj check` lists all"] * (len(faults) > _FAULTS_SHOWN)
         raise InputError("\n".join(faults[:_FAULTS_SHOWN] + more + sorted(findings.remedies)))
     of_answers = tuple(str(dataset.ann_file) for dataset in datasets)

@@ -10,9 +10,11 @@ from filelock import FileLock, Timeout
 from mmengine.config import Config
 from mmengine.dist import is_main_process
 
+from ..checkpoints.reading import read_checkpoint
 from ..engine.checkpoint_hooks import LAST, latest_checkpoint
 from ..engine.config import ConfigSource, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
+from ..engine.fitted_config import fit_config
 from ..engine.launch import prepare_launch
 from ..engine.runner import building, running
 from ..engine.settings import check_settings
@@ -57,6 +59,8 @@ def train(
     cfg.work_dir = str(folder)
     require_writable(folder, folder=True)
     choose_start(cfg, folder, load_from, reset_heads, resume)
+    if cfg.resume:  # the run keeps the settings that it had
+        fit_config(cfg, cfg.load_from, read_checkpoint(cfg.load_from), resuming=True)
     with building(cfg):
         cfg.setdefault("env_cfg", {})
         cfg.env_cfg.setdefault("allow_tf32", True)

@@ -14,14 +14,12 @@ _BYTES_PER_FILE = 2**16  # opening a file costs about as much as reading this
 class Findings:
     """``faults`` break a run or falsify its figures; ``notes`` don't. Each begins with a file's name.
 
-    ``stale`` files were extracted from a video or question that has changed since. ``remedies`` name options that
-    would let some of the faults pass.
+    ``remedies`` name options that would let some of the faults pass.
     """
 
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     summaries: list[str] = field(default_factory=list)
-    stale: list[str] = field(default_factory=list)
     remedies: set[str] = field(default_factory=set)
 
     @contextmanager

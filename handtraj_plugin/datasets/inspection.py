@@ -175,7 +175,7 @@ def _inspect_source(
             else:
                 shapes[key] = rows, width
             if store.where(key).endswith(".npz") and (reason := stale_reason(store.where(key))):
-                findings.stale.append(f"{store.where(key)}: {reason}")
+                findings.faults.append(f"{store.where(key)}: {reason}")
     usual = _of_usual_width(store, name, shapes, findings, widths)
     return {clip for clip, key in keys.items() if key in usual}
 
@@ -190,8 +190,10 @@ def _inspect_text(dataset: NLQDataset, findings: Findings, widths: dict[str, int
             shapes[query.uid] = store.shape(query.uid)
             if dataset.shares_space:
                 store.embedding(query.uid)
-            if kind and (question := store.question(query.uid)) not in (None, query.text):
-                findings.stale.append(
+    for query in queries if kind else ():
+        with findings.catching():
+            if (question := store.question(query.uid)) not in (None, query.text):
+                findings.faults.append(
                     f"{store.where(query.uid)}: is stale: it was made from '{question}'; run `handtraj extract text`"
                 )
     _of_usual_width(store, "text", shapes, findings, widths)

@@ -76,7 +76,7 @@ def inspect_hands(
         if not (path := dataset.root.hands_path(clip)).exists():
             continue
         if reason := stale_reason(path):
-            findings.stale.append(f"{path}: {reason}")
+            findings.faults.append(f"{path}: {reason}")
         with findings.catching(_extent(grid)):
             track = dataset.root.read_hands(clip) if budget else None
             _inspect_times(dataset, findings, path, track.times if track else read_times(path), grid)

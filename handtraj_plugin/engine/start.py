@@ -5,10 +5,8 @@ from pathlib import Path
 
 from mmengine.config import Config
 
-from ..checkpoints.reading import read_checkpoint
 from ..errors import InputError
 from .checkpoint_hooks import BEST, LAST, latest_checkpoint
-from .fitted_config import fit_config
 
 logger = logging.getLogger("handtraj_plugin")
 
@@ -16,7 +14,7 @@ logger = logging.getLogger("handtraj_plugin")
 def choose_start(
     cfg: Config, folder: Path, load_from: str | Path | None, reset_heads: bool, resume: bool | str | Path
 ) -> None:
-    """Set the config's ``load_from`` and ``resume``. A resumed run keeps the settings that it had.
+    """Set the config's ``load_from`` and ``resume``.
 
     ``resume`` is a checkpoint, or True or ``auto`` for the folder's latest. A config's ``load_from`` with its own
     ``resume=True`` names a checkpoint to resume, as in mmengine. Any other ``load_from`` gives only weights.
@@ -46,5 +44,3 @@ def choose_start(
         source = f"the weights of {weights}. To continue that run, give it to --resume" if weights else "the beginning"
         logger.warning("%s has no %s yet: starting from %s.", folder, LAST, source)
     cfg.load_from, cfg.resume = str(start or weights) if start or weights else None, start is not None
-    if start:
-        fit_config(cfg, start, read_checkpoint(start), resuming=True)

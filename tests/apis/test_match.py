@@ -129,7 +129,7 @@ def test_the_timelines_that_rank_a_folder_are_those_of_the_answers(taught, padde
 
 def test_both_answers_are_listed_and_scores_tell_which_clips_have_none(taught, tmp_path):
     root, checkpoint = taught
-    scores, found = answers(checkpoint, root, tmp_path, split="test", metrics=["R2@0.3", "R1@0.3"])
+    scores, found = answers(checkpoint, root, tmp_path, split="test", metrics=["R2@0.3", "R1@0.3"], any_answer=False)
     assert scores["overall"]["R2@0.3"] == 100 > scores["overall"]["R1@0.3"]
     text = {query.uid: query.text for query in read_annotations(root / "annotations/test.csv")}
     mug, pan = ([one.scores[0] for one in found if text[one.uid] == name] for name in ("mug", "pan"))

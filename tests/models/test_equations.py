@@ -38,7 +38,8 @@ def transformer(block, x, valid, **settings):
 @pytest.mark.parametrize("landmarks, channels", [(42, 4), (2, 30)])
 @pytest.mark.parametrize("settings", [*SETTINGS, dict(window=9, slopes=SLOPES, leads=(-1, 1, -3, 0))])
 def test_equations_1_to_3(settings, landmarks, channels):
-    encoder = scrambled(TrajectoryEncoder(out_dim=16, width=32, num_landmarks=landmarks, in_dim=channels, **settings))
+    options = dict(num_landmarks=landmarks, in_dim=channels, leads=None, enlarge=False) | settings
+    encoder = scrambled(TrajectoryEncoder(out_dim=16, width=32, **options))
     raw = torch.randn(2, 50, landmarks, channels).double()
     mask = (torch.rand(2, 50, 1) < 0.5) & (torch.rand(2, 50, landmarks) < 0.6)
     fast, fast_mask = encoder(raw, mask)
