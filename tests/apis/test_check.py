@@ -192,7 +192,7 @@ def test_own_labels_are_compared_with_their_features(tmp_path):
     assert [query.text for query in skipped] == ["Tap?"]
 
 
-def test_stale_parts_are_faults_to_check_and_warnings_to_a_run(own_root, tmp_path, caplog):
+def test_stale_parts_are_faults_to_check_and_to_a_run(own_root, tmp_path):
     (video := tmp_path / "video.mp4").write_bytes(b"as it was")
     names = ["hands/generated-val-001.npz", "text/generated-val-001_0.npz", "video/generated-val-001.npz"]
     for name in names:
@@ -203,8 +203,8 @@ def test_stale_parts_are_faults_to_check_and_warnings_to_a_run(own_root, tmp_pat
     video.write_bytes(b"replaced by another")
     faults = check("small/handtraj", own_root).faults
     assert [fault.partition(": is stale")[0] for fault in faults] == [str(own_root / name) for name in names]
-    usable(own_root)
-    assert caplog.text.count("is stale") == 3
+    with pytest.raises(InputError, match=r"(?s)(is stale.*){3}"):
+        usable(own_root)
 
 
 def test_validation_is_checked_after_a_fault_in_training(own_root):

@@ -10,8 +10,8 @@ import torch
 from mmengine.config import Config
 
 from handtraj_plugin import config_path
-from handtraj_plugin.apis import load_config
 from handtraj_plugin.apis.study import study
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.engine.fingerprint import fingerprint
 from handtraj_plugin.registry import MODELS
 
