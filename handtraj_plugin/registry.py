@@ -34,7 +34,7 @@ OPTIMIZERS = _child(root.OPTIMIZERS)
 PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS)
 VISUALIZERS = _child(root.VISUALIZERS)
 
-_ENCODER_FILES = ("clip", "siglip")
+_ENCODER_FILES = ("clip", "siglip", "vjepa2", "xclip")
 ENCODERS = Registry(
     "frozen encoder", scope=SCOPE, locations=[f"{SCOPE}.extractors.encoders.{name}" for name in _ENCODER_FILES]
 )

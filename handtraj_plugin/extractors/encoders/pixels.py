@@ -1,4 +1,7 @@
-"""Frames as a model's input, by its preprocessor_config.json and without the seconds of importing transformers."""
+"""Frames as a model's input, by its preprocessor_config.json.
+
+transformers' own processors take seconds to import, and those for video need torchvision.
+"""
 
 import json
 from collections.abc import Sequence

@@ -17,6 +17,7 @@ from ..ranks import local_rank
 from ..threads import device_turn
 from . import FrozenEncoder
 from .files import PROCESSOR, TOKENIZER, WEIGHTS, about, model_folder, weight_files
+from .pixels import Pixels
 
 _LOADING, _TOKENIZING = threading.RLock(), threading.Lock()
 
@@ -48,6 +49,9 @@ class TransformersEncoder(FrozenEncoder):
     def __getstate__(self) -> dict[str, Any]:
         """A worker loads the weights itself."""
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    def _plain_pixels(self, frames: Sequence[np.ndarray]) -> torch.Tensor:
+        return self._once("pixels", lambda: Pixels(self.source))(frames)
 
     @contextmanager
     def _running(self) -> Iterator[None]:

@@ -10,7 +10,6 @@ from ...registry import ENCODERS
 from ..questions import as_description
 from .fast_siglip import MIN_PATCHES, FastSiglipTower
 from .files import WEIGHTS, model_config, model_folder, read_weights
-from .pixels import Pixels
 from .pretrained import TwoTowerEncoder
 
 # A config.json leaves out what has transformers' default.
@@ -45,7 +44,7 @@ class SiglipEncoder(TwoTowerEncoder):
     def encode_frames_by(self, method: str, frames: Sequence[np.ndarray]) -> np.ndarray:
         if method == "exact":
             return self.encode_frames(frames)
-        pixels = self._once("pixels", lambda: Pixels(self.source))(frames)
+        pixels = self._plain_pixels(frames)
         with self._running():
             return self._tower(method)(pixels).float().cpu().numpy()
 
