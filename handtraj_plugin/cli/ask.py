@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
+from ..extractors.defaults import STRIDES, UNTRAINED_STRIDE
 from .extract import add_encoder_options, add_hand_model_option, add_method_option
 from .options import add_cfg_options, add_device_option, cfg_options
 
@@ -41,6 +42,13 @@ def add_inference_options(parser: argparse.ArgumentParser, *, optional_cache: bo
     add_encoder_options(parser)
     parser.add_argument("--text-encoder", metavar="NAME", help="for the questions, if not the same as --encoder")
     add_method_option(parser)
+    parser.add_argument(
+        "--stride",
+        type=int,
+        choices=STRIDES,
+        default=UNTRAINED_STRIDE,
+        help="untrained, index one step of 16/30 s in this many (default: %(default)s)",
+    )
     add_hand_model_option(parser)
     if optional_cache:
         parser.add_argument("--no-cache", action="store_true", help="keep encoded videos off the disk")
@@ -64,6 +72,7 @@ def build_inferencer(args: argparse.Namespace) -> "NLQInferencer":
         text_encoder=args.text_encoder,
         hand_model=args.hand_model,
         method=args.method,
+        stride=args.stride,
         cache=not args.no_cache,
         amp=args.amp,
         device=device,

@@ -50,7 +50,7 @@ def add_encoder_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--encoder",
         metavar="NAME",
-        help=f"SigLIP or CLIP: a Hugging Face name or a folder (default: {DEFAULT_ENCODER})",
+        help=f"SigLIP, CLIP, X-CLIP or V-JEPA 2: a Hugging Face name or a folder (default: {DEFAULT_ENCODER})",
     )
     parser.add_argument("--encoder-type", metavar="CLASS", help="the dotted path of your own FrozenEncoder")
 

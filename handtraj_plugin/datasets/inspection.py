@@ -16,6 +16,7 @@ from .findings import Budget, Findings
 from .nlq_dataset import NLQDataset
 from .stream_inspection import inspect_gaze, inspect_hands, inspect_objects
 from .transforms import GazePoint, HandLandmark, ObjectFeatures
+from .video_length import unfitting_length_sec
 
 _SKIP_FLAWED = "To train without flawed answers, and to score them as misses, set dataset.skip_flawed=True"
 _GROUPS = "Goal-Step's grp- videos need its goalstep_video_groups.tsv in annotations/, and the features of each part"
@@ -141,6 +142,8 @@ def length_problem(dataset: NLQDataset, queries: Sequence[Query], rows: int) -> 
     covers = f"{where}: {rows:,} rows of {step_sec:.4g} s cover {rows * step_sec:.1f} s"
     if duration_sec and not _covers(rows, step_sec, queries[0]):
         return f"{covers}, but the clip lasts {duration_sec:.1f} s; a step of {duration_sec / rows:.4g} s would fit"
+    if not duration_sec and (length_sec := unfitting_length_sec(dataset.root, queries[0].clip_uid, rows, step_sec)):
+        return f"{covers}, but its video lasts {length_sec:.1f} s; a step of {length_sec / rows:.4g} s would fit"
     last_start_sec = max(query.span_sec[0] if query.span_sec else 0 for query in queries)
     if not duration_sec and not dataset.skip_flawed and last_start_sec > (rows + 1) * step_sec:
         return f"{covers}, but an answer starts at {last_start_sec:g} s"

@@ -16,6 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..fileio.features import FeatureMeta
+from ..fileio.video_sources import fits
 from ..structures import HandTrack
 from ..video.finding import clip_name
 from ..video.origin import identity, stored_reader
@@ -151,16 +152,21 @@ class VideoCache:
 
     def _whole(self, video: Path) -> Entry:
         for row_sec, every in self._wholes() if self._encoder else ():
-            if entry := self._entries.load(self._key(video, row_sec)):
+            if entry := self._sound_entry(self._key(video, row_sec), row_sec):
                 return entry | {"features": np.ascontiguousarray(entry["features"][::every])}
         return {}
+
+    def _sound_entry(self, key: str, row_sec: float) -> Entry:
+        """An entry with a wrong number of rows counts as absent."""
+        entry = self._entries.load(key)
+        return entry if entry and fits(len(entry["features"]), entry["duration_sec"] / row_sec) else {}
 
     def _known(self, video: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Times in milliseconds with their features: of single frames, and at this step, twice and half of it."""
         for row_sec in (None, 2 * self.row_sec, self.row_sec / 2, self.row_sec):
             key = self._key(video, row_sec)
             yield from ((part["times_ms"], part["features"]) for part in self._entries.parts(key))
-            if row_sec and (entry := self._entries.load(key)):
+            if row_sec and (entry := self._sound_entry(key, row_sec)):
                 yield _ms(np.arange(len(entry["features"])) * row_sec), entry["features"]
 
     def _known_rows(self, video: Path) -> dict[int, np.ndarray]:
@@ -174,7 +180,7 @@ class VideoCache:
     def _beginning(self, video: Path, rows: dict[int, np.ndarray]) -> EncodedClip:
         features = np.stack([rows[row] for row in range(leading_rows(rows))])
         with open_video(video, 1) as opened:
-            duration_sec = max(opened.declared_sec, len(features) * self.row_sec)
+            duration_sec = opened.declared_sec or len(features) * self.row_sec
         return replace(self._clip(video, features, duration_sec), is_partial=True)
 
     def _clip(self, video: Path, features: np.ndarray, duration_sec: float) -> EncodedClip:

@@ -12,7 +12,7 @@ import torch
 
 from ..errors import InputError
 from ..extractors.cache import OnPart, VideoCache
-from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_STEP_SEC, UNTRAINED_STRIDE
+from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_STEP_SEC, STRIDES, UNTRAINED_STRIDE
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.encoders import FrozenEncoder, build_encoder
 from ..extractors.entries import Entries
@@ -48,10 +48,13 @@ class FrozenModels:
         method: str | None,
         cache: bool,
         device: torch.device,
+        stride: int = UNTRAINED_STRIDE,
     ) -> None:
+        if stride not in STRIDES:
+            raise InputError(f"the stride must be {' or '.join(map(str, STRIDES))}, not {stride}")
         self.model, self.uses_disk, self.device = model, cache, device
         self._encoder_source, self._text_source = encoder, text_encoder
-        self._hand_model, self._method = hand_model, method
+        self._hand_model, self._method, self._untrained_stride = hand_model, method, stride
         self._entries = Entries(video_cache_dir() if cache else None)
         # Frames and text mostly share one model, and so do the copies that ``for_model`` makes.
         self.build_encoder = functools.cache(functools.partial(build_encoder, device=device))
@@ -76,6 +79,8 @@ class FrozenModels:
         """Refuse, before any video is read, what does not fit the model."""
         if self.model:
             self.model.refuse_other_streams()
+        elif type(self.encoder).embed_texts is FrozenEncoder.embed_texts:
+            self.encoder.embed_texts([])  # which says that this encoder needs a checkpoint
         _ = self.cache, self.text_encoder
 
     @property
@@ -85,7 +90,7 @@ class FrozenModels:
     @property
     def stride(self) -> int:
         """Videos are indexed at one step in this many."""
-        return 1 if self.model else UNTRAINED_STRIDE
+        return 1 if self.model else self._untrained_stride
 
     @property
     def needs_hands(self) -> bool:
@@ -106,7 +111,12 @@ class FrozenModels:
     def text_encoder(self) -> FrozenEncoder:
         if self.model is None:
             return self.encoder
-        return self._build("text", self._text_source or self._encoder_source, "--text-encoder")
+        source = self._text_source
+        if source is None and self._encoder_source is not None:
+            # Frames of one encoder often go with text of the default one, which need not be named.
+            is_mixed = self.model.features["text_kind"] == DEFAULT_ENCODER != self.model.features["video_kind"]
+            source = None if is_mixed else self._encoder_source
+        return self._build("text", source, "--text-encoder")
 
     @functools.cached_property
     def detector(self) -> HandDetector:

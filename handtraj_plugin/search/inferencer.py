@@ -12,6 +12,7 @@ from mmengine.config import Config
 
 from ..engine.devices import DeviceName, choose_device
 from ..errors import InputError
+from ..extractors.defaults import UNTRAINED_STRIDE
 from ..extractors.encoded_clip import FEATURE_SUFFIXES, EncodedClip
 from ..extractors.hands import has_mediapipe
 from ..fileio.data_root import DataRoot
@@ -40,7 +41,8 @@ class NLQInferencer:
     With a ``checkpoint`` it runs that model, and needs a ``config`` only if the file records none. Without one it is
     untrained and does not use hands. ``encoder`` and ``text_encoder`` are Hugging Face names, folders or
     ``FrozenEncoder`` objects, and the second defaults to the first. ``method`` is one of the encoder's ``methods`` for
-    frames, by default the checkpoint's. ``cache=False`` keeps encoded videos off the disk.
+    frames, by default the checkpoint's. Untrained, one step in ``stride`` is indexed. ``cache=False`` keeps encoded
+    videos off the disk.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class NLQInferencer:
         text_encoder: EncoderSource = None,
         hand_model: str | Path | None = None,
         method: str | None = None,
+        stride: int = UNTRAINED_STRIDE,
         cache: bool = True,
         amp: bool = False,
         device: DeviceName = None,
@@ -70,7 +73,7 @@ class NLQInferencer:
             logger.warning(UNTRAINED_NOTE)
             (options := Config()).merge_from_dict(dict(cfg_options or {}))
         self._dataset: Mapping[str, Any] = model.dataset if model else options.get("dataset", {})
-        sources: dict[str, Any] = dict(encoder=encoder, text_encoder=text_encoder, hand_model=hand_model)
+        sources: dict[str, Any] = dict(encoder=encoder, text_encoder=text_encoder, hand_model=hand_model, stride=stride)
         self._model, self._frozen = model, FrozenModels(model, **sources, method=method, cache=cache, device=chosen)
         self._search = Search(self._frozen)
         self._last_clip: tuple[HandTrack | None, Searchable] | None = None

@@ -103,13 +103,16 @@ class Library:
         with_hands = self._frozen.needs_hands or (hands and has_mediapipe())
         if with_hands:
             _ = self._frozen.detector
-        videos = self.videos
+        videos, filling = self.videos, None if keep else self._frozen.for_filling()
         sizes = {name: _size(path) for name, path in videos.items() if not self._is_encoded(name, with_hands)}
         cached = [(name, lambda share: None) for name in videos if name not in sizes and keep]
         for name, report in chain(cached, _shares(sizes, progress)):  # what is cached can be searched at once
             try:
                 with self._working:
-                    self._add(name, videos[name], with_hands and name in sizes, report, keep=keep)
+                    if filling:
+                        filling.encode(videos[name], with_hands=with_hands, progress=report)
+                    else:
+                        self._add(name, videos[name], with_hands and name in sizes, report)
             except SetupError:
                 raise
             except InputError as error:
@@ -206,15 +209,13 @@ class Library:
         except (InputError, OSError):  # reported when it is read
             return False
 
-    def _add(self, name: str, video: Path, with_hands: bool, progress: Progress, *, keep: bool) -> None:
+    def _add(self, name: str, video: Path, with_hands: bool, progress: Progress) -> None:
         def show(clip: EncodedClip) -> None:
             self._versions[name] = version
             self._put(name, self._prepared(self._search, name, clip))
 
         frozen, version = self._frozen, _version(video)
-        if not keep:
-            frozen.for_filling().encode(video, with_hands=with_hands, progress=progress)
-        elif not self._is_whole(name):
+        if not self._is_whole(name):
             self._versions[name] = version
             on_part = None if frozen.needs_hands else show  # hands are known only at the end
             clip = frozen.encode(video, with_hands=with_hands, progress=progress, on_part=on_part)
