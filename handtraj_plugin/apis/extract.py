@@ -25,7 +25,7 @@ from ..fileio.folders import video_cache_dir
 from ..fileio.hands import write_hands
 from ..fileio.overwrite import require_writable
 from ..structures import TimeGrid
-from ..video.finding import clip_name, list_videos
+from ..video.finding import list_videos, video_stem
 from ..video.origin import Origin, fingerprint
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ class _Job:
             FeatureStore(self.folder).write(output.stem, scan.features, **notes)
             summary = f"{len(scan.features)} steps of {scan.features.shape[1]} channels, {scan.duration_sec:.1f} s"
         origin.remember(video)
-        renamed = f"the clip '{self.clip_uids[video]}': " * (self.clip_uids[video] != clip_name(video))
+        renamed = f"the clip '{self.clip_uids[video]}': " * (self.clip_uids[video] != video_stem(video))
         return renamed + summary + " (from the cache)" * is_cached
 
 

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from ..fileio.features import FeatureMeta
 from ..fileio.video_sources import fits
 from ..structures import HandTrack
-from ..video.finding import clip_name
+from ..video.finding import video_stem
 from ..video.origin import identity, stored_reader
 from ..video.reader import open_video
 from .encoded_clip import EncodedClip
@@ -186,7 +186,7 @@ class VideoCache:
     def _clip(self, video: Path, features: np.ndarray, duration_sec: float) -> EncodedClip:
         assert self._encoder is not None
         meta = FeatureMeta(self._encoder.kind, self.row_sec, {"method": self.method})
-        return EncodedClip(clip_name(video), features, meta, None, video, duration_sec)
+        return EncodedClip(video_stem(video), features, meta, None, video, duration_sec)
 
     def _key(self, video: Path, row_sec: float | None) -> str:
         """Of the features at a step, or with None of single frames."""

@@ -17,16 +17,16 @@ from ..fileio.clip_ids import (
     write_namesakes,
 )
 from ..fileio.data_root import DataRoot, stream_file
-from ..video.finding import clip_name, videos_below
+from ..video.finding import video_stem, videos_below
 from ..video.origin import Origin, fingerprint, source_video
 
 
 def name_clips(videos: Sequence[Path], root: DataRoot) -> dict[Path, str]:
     """Each video's ``clip_uid``. Those that share a name, here or with an earlier one, are noted in the root."""
-    table, ids = read_namesakes(root.path), {}
-    grown = dict(table)
+    ids: dict[Path, str] = {}
+    grown = table = read_namesakes(root.path)
     for name, namesakes in _by_name(videos).items():
-        ends = {uid: end for uid, end in table.items() if clip_name(end[-1]).casefold() == name}
+        ends = {uid: end for uid, end in table.items() if video_stem(end[-1]).casefold() == name}
         found, new_ends = _name(namesakes, ends, root)
         ids, grown = ids | found, new_ends | grown
     if grown != table:
@@ -38,7 +38,7 @@ def _name(
     videos: Sequence[Path], ends: Mapping[str, Parts], root: DataRoot
 ) -> tuple[dict[Path, str], dict[str, Parts]]:
     """The ids of videos that have one name, and the entries that the root's table needs for them."""
-    origins = {uid: origin for uid in [*ends, *map(clip_name, videos)] if (origin := _origin(root, uid))}
+    origins = {uid: origin for uid in [*ends, *map(video_stem, videos)] if (origin := _origin(root, uid))}
     ids: dict[Path, str] = {}
 
     def match(pairs: Iterable[tuple[Path, str]]) -> None:
@@ -57,7 +57,7 @@ def _name(
     paths = dict(ends) | paths
     new = [video for video in videos if video not in ids]
     if len(paths) + len(new) < 2:  # if an earlier video of unknown path has the name, `is_finished` refuses this one
-        return ids | {video: clip_name(video) for video in new}, {}
+        return ids | {video: video_stem(video) for video in new}, {}
     everything, new_ends = [*paths.values(), *map(path_parts, new)], {}
 
     def others(path: Parts) -> list[Parts]:
@@ -74,7 +74,7 @@ def _name(
 def _by_name(videos: Iterable[Path]) -> dict[str, list[Path]]:
     named = defaultdict(list)
     for video in videos:
-        named[clip_name(video).casefold()].append(video)  # many file systems ignore case
+        named[video_stem(video).casefold()].append(video)  # many file systems ignore case
     return named
 
 
@@ -115,7 +115,7 @@ def videos_in(folder: Path, clip_uids: Iterable[str], root: DataRoot | None = No
                     ids |= ids_among([str(video)], table)
         for video in videos:
             uid = ids.get(str(video), "")
-            uid = clip_name(video) if uid not in wanted and clip_name(video) not in table else uid
+            uid = video_stem(video) if uid not in wanted and video_stem(video) not in table else uid
             if uid in wanted and found.setdefault(uid, video).resolve() != video.resolve():
                 raise InputError(f"{video} and {found[uid]} are both the clip '{uid}'; keep one of them")
     return found

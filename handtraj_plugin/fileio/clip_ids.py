@@ -72,7 +72,7 @@ def ids_among(videos: Iterable[str], namesakes: Mapping[str, Parts]) -> dict[str
     typed: dict[str, dict[str, Parts]] = defaultdict(dict)
     for video in dict.fromkeys(videos):
         typed[unicodedata.normalize("NFC", clip_name(video))][video] = path_parts(video)
-    ids = {}
+    ids: dict[str, str] = {}
     for name, paths in typed.items():
         if not (clips := known.get(name.casefold())):
             if len(distinct := _distinct(paths.values(), is_end_of)) < 2:

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..datasets.nlq_dataset import refuse_unknown_parts
-from ..datasets.stored_clip import read_clip
 from ..errors import InputError
-from ..extractors.encoded_clip import EncodedClip
-from ..extractors.naming import clip_videos
+from ..extractors.encoded_clip import EncodedClip, read_clip
 from ..fileio.data_root import DataRoot
 from .frozen import FrozenModels
 
@@ -22,8 +20,8 @@ def root_clip(
         refuse_unknown_parts(root, model.pipeline.transforms if model else ())
     if model and not math.isclose(step_sec, frozen.step_sec, rel_tol=0.01):
         step_sec = frozen.step_sec  # it was trained on features that stated their own
-    stored = read_clip(root, name, step_sec=step_sec, with_hands=with_hands, ann_file=dataset.get("ann_file"))
-    meta, where = stored.meta, root.video.where(name)
+    clip, query = read_clip(root, name, step_sec=step_sec, with_hands=with_hands, ann_file=dataset.get("ann_file"))
+    meta, where = clip.meta, root.video.where(name)
     if model:
         method = None if dataset.get("allow_misfit") else meta.extra.get("method", "exact")
         model.check(where, video_kind=meta.kind, step_sec=meta.step_sec, video_method=method)
@@ -33,6 +31,4 @@ def root_clip(
             f" meta.json gives the kind {meta.kind!r} and the step {root.video.meta.step_sec}."
             " Pass the --encoder that made them, or a --checkpoint"
         )
-    video = clip_videos(root, [name]).get(name)
-    clip = EncodedClip(name, stored.features, meta, stored.hands, video, stored.query.duration_sec)
-    return clip, dict(streams=root.stream_inputs(name), query=stored.query)
+    return clip, dict(streams=root.stream_inputs(name), query=query)

@@ -26,7 +26,7 @@ _HOUSEKEEPING = frozenset(
 )
 
 
-def clip_name(video: str | Path) -> str:
+def video_stem(video: str | Path) -> str:
     """The file's name without its extension, with accents composed as people type them; macOS takes them apart."""
     return _composed(Path(video).stem)
 

@@ -50,7 +50,7 @@ def stated_bytes(path: Path, format_name: str) -> int:
     with path.open("rb") as file:
         if format_name == "asf":  # the header object, then the data object, each with its size after a 16-byte id
             header = _little(file, 16, 8)
-            return header + _little(file, min(header, 2**62) + 16, 8)
+            return header + _little(file, min(header, path.stat().st_size) + 16, 8)
         end = 0
         while format_name == "avi" and _read(file, start := end + end % 2, 4) == b"RIFF":  # one for each GiB
             if (length := _little(file, start + 4, 4)) in (0, 2**32 - 1):  # written to a pipe
