@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..evaluation import subsets
 from ..evaluation.compare import compare
 from ..evaluation.ensemble import ensemble
-from ..evaluation.recall import align, evaluate
+from ..evaluation.recall import align, asked, evaluate
 from ..evaluation.scoring import choose_scoring, metric_names
 from ..evaluation.units import unit_problem
 from ..fileio.annotations import read_annotations
@@ -31,8 +31,7 @@ def evaluate_file(
     any_answer: bool | None = None,
 ) -> dict[str, Any]:
     """What ``handtraj evaluate --json`` prints."""
-    queries = _answered_queries(annotations)
-    run = check_fit(read_predictions(predictions), queries, predictions, annotations)
+    queries, (run,) = _read_fitting([predictions], annotations)
     return evaluate(run, queries, submitted_only, metrics=metrics, any_answer=any_answer)
 
 
@@ -62,11 +61,10 @@ def compare_files(
         raise InputError(f"{data_root}: no such folder")
     root = DataRoot(data_root, data_prefix)
     annotations = annotations or find_split(root, read_predictions(baseline[0]))
-    queries = _answered_queries(annotations)
     for paths in (baseline, candidate):
         if len({Path(path).resolve() for path in paths}) < len(paths):
             raise InputError(f"{', '.join(map(str, paths))}: one file is given twice, which would hide seed variation")
-    runs = [check_fit(read_predictions(path), queries, path, annotations) for path in (*baseline, *candidate)]
+    queries, runs = _read_fitting([*baseline, *candidate], annotations)
     names = (*choose_scoring(queries).metrics, *metric_names(metrics))
     sides = runs[: len(baseline)], runs[len(baseline) :]
     questions = subsets.answered(queries, any_answer=choose_scoring(queries, any_answer=any_answer).any_answer)
@@ -143,8 +141,9 @@ def with_durations(queries: list[Query], features: FeatureStore) -> list[Query]:
     return [replace(query, duration_sec=query.duration_sec or durations.get(query.clip_uid)) for query in queries]
 
 
-def _answered_queries(annotations: str | Path) -> list[Query]:
-    queries = read_annotations(annotations)
+def _read_fitting(paths: Paths, annotations: str | Path) -> tuple[list[Query], list[list[Prediction]]]:
+    queries, runs = read_annotations(annotations), [read_predictions(path) for path in paths]
+    queries = asked(runs[0], queries)
     if not queries[0].is_labelled:
         raise InputError(f"{annotations}: has no answers to score against; it is an unannotated split")
-    return queries
+    return queries, [check_fit(run, queries, path, annotations) for run, path in zip(runs, paths, strict=True)]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..evaluation.recall import asked
 from ..extractors.naming import clip_videos, videos_in
 from ..fileio.annotations import read_annotations
 from ..fileio.data_root import PARTS, DataRoot
@@ -40,7 +41,7 @@ def report_file(
             raise InputError("a report needs the questions: give --data-root or --annotations")
         annotations = find_split(root, answers)
     refuse_overwrite(out, [predictions, annotations, baseline])
-    queries = read_annotations(annotations)
+    queries = asked(answers, read_annotations(annotations))
     check_fit(answers, queries, predictions, annotations)
     rivals = None if baseline is None else check_fit(read_predictions(baseline), queries, baseline, annotations)
     clips, video_files = {query.clip_uid for query in queries}, {}

@@ -29,7 +29,7 @@ register(
 
 @reader("Charades-STA")
 def read(file: AnnotationFile) -> Entries | None:
-    matches = any(map(_LINE.fullmatch, file.first_lines)) and not has_header("\n".join(file.first_lines))
+    matches = any(map(_LINE.fullmatch, file.first_lines)) and not has_header(file.head)
     return _entries(file.text, file.path) if matches else None
 
 

@@ -32,7 +32,7 @@ register(
 
 @reader("EPIC-KITCHENS")
 def read(file: AnnotationFile) -> Entries | None:
-    header = find_header("\n".join(file.first_lines), _COLUMNS, _REQUIRED)
+    header = find_header(file.head, _COLUMNS, _REQUIRED)
     return _entries(file.text, file.path) if header and {"query", "question"}.isdisjoint(header.headings) else None
 
 

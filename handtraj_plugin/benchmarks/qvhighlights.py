@@ -75,7 +75,7 @@ def _to_line(result: Json, prediction: Prediction, query: Query | None) -> Json:
     qid = query.published_id if query else None
     if qid is None:
         qid = int(match[1]) if (match := re.fullmatch(r"(0|[1-9]\d{0,17})_0", prediction.uid)) else prediction.uid
-    line = {"qid": qid, **({"query": query.text} if query else {}), "vid": prediction.clip_uid}
+    line: Json = {"qid": qid, **({"query": query.text} if query else {}), "vid": prediction.clip_uid}
     line["pred_relevant_windows"] = [[*pair, score] for pair, score in zip(spans, [*scores, 0.0], strict=False)]
     if (values := saliency(prediction, query) if query else prediction.saliency) is not None:
         line["pred_saliency_scores"] = values.tolist()

@@ -11,7 +11,7 @@ from mmengine.dataset import Compose
 from torch.utils.data import Dataset
 
 from ..errors import InputError
-from ..fileio.annotations import read_annotations
+from ..fileio.annotations import of_split, read_annotations
 from ..fileio.data_root import PARTS, DataRoot
 from ..fileio.features import FeatureStore
 from ..registry import DATASETS, TRANSFORMS, build
@@ -110,7 +110,7 @@ class NLQDataset(Dataset):
         self.joined = self.root.joined_video(step_sec, centred=centred_rows)
         self.step_sec, self.skip_flawed, self.allow_misfit = self.joined.step_sec, skip_flawed, allow_misfit
         self.ann_file = self.root.annotations(split, ann_file)
-        self.queries = list(read_annotations(self.ann_file) if queries is None else queries)
+        self.queries = of_split(read_annotations(self.ann_file) if queries is None else queries, split, self.ann_file)
         donors = sorted({query.clip_uid for query in self.queries})  # before ``clips``, which may leave only one
         if clips is not None:
             wanted = set(clips)

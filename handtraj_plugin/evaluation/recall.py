@@ -21,6 +21,13 @@ from .units import unit_problem
 logger = logging.getLogger("handtraj_plugin")
 
 
+def asked(predictions: Sequence[Prediction], queries: Sequence[Query]) -> list[Query]:
+    """The queries, or of a file that holds several splits, those of the splits that the predictions are for."""
+    answered = {prediction.uid for prediction in predictions}
+    splits = {query.split for query in queries if query.uid in answered}
+    return [query for query in queries if not splits or query.split in splits]
+
+
 def align(predictions: Sequence[Prediction], queries: Sequence[Query]) -> list[Prediction | None]:
     """Each query's prediction. Raises for a prediction that is repeated or belongs to no query."""
     clip_of = {query.uid: query.clip_uid for query in queries}
@@ -117,6 +124,7 @@ def evaluate(
     once. That and ``metrics`` default to the benchmark's own. Where they apply, there are also the keys of ``remarks``
     and ``conditions``, ``absent`` (see ``absence``), and ``sources``: how many answers came from each.
     """
+    queries = asked(predictions, queries)
     scoring = choose_scoring(queries, metrics, any_answer)
     aligned = align(predictions, queries)
     if not (predictions if submitted_only else queries):

@@ -100,6 +100,18 @@ def find_header(text: str, columns: Mapping[str, Sequence[str]], required: Seque
     return None
 
 
+def _lacking(text: str, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> str:
+    """Why no header was found: what the first line that names any of the columns lacks."""
+    for name in columns:
+        if header := find_header(text, columns, [name]):
+            lacking = [columns[name][0] for name in required if set(columns[name]).isdisjoint(header.headings)]
+            return (
+                f"line {header.line}: has no column {' or '.join(map(repr, lacking))}, only"
+                f" {', '.join(filter(None, header.headings))[:200]}; add it, or rename the one that holds it"
+            )
+    return f"has no header row with the columns {', '.join(columns[name][0] for name in required)}"
+
+
 def _records(text: str, delimiter: str, *, strict: bool, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
     lines = islice(io.StringIO(text), first_line - 1, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -125,7 +137,7 @@ class Table:
     ) -> None:
         self._numeric = numeric
         if not (header := find_header(text, columns, required)):
-            raise InputError(f"has no header row with the columns {', '.join(columns[name][0] for name in required)}")
+            raise InputError(_lacking(text, columns, required))
         self.delimiter, self.headings = header.delimiter, header.headings
         self.columns = self._locate(columns, header.line)
         (_, titles), *body = _records(text, self.delimiter, strict=True, first_line=header.line)

@@ -18,8 +18,11 @@ MAX_UNPACKED_BYTES = MAX_TEXT_BYTES // 8  # some 200,000 labels; more would take
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def read_table_text(path: Path, wanted: Callable[[str], bool]) -> str:
-    """A text file, or a workbook's one visible sheet that is ``wanted``, as tab-separated text with a row a line."""
+def read_table_text(path: Path, *wanted: Callable[[str], object]) -> str:
+    """A text file, or a workbook's one visible sheet that is ``wanted``, as tab-separated text with a row a line.
+
+    Of several tests, the first that any sheet passes decides.
+    """
     if not path.is_file():  # a pipe can be read only once
         return read_text(path)
     with path.open("rb") as file:
@@ -28,7 +31,7 @@ def read_table_text(path: Path, wanted: Callable[[str], bool]) -> str:
         if magic != _ZIP:
             return read_text(path)
         sheets = _sheets(file)
-    found = [name for name, text in sheets.items() if wanted(text)]
+    found = next((names for test in wanted if (names := [name for name in sheets if test(sheets[name])])), [])
     if len(found) > 1:
         raise InputError(f"has labels on several sheets ({', '.join(found)}); put them on one, or hide the others")
     return sheets[found[0]] if found else next(iter(sheets.values()), "")

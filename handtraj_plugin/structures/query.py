@@ -49,6 +49,7 @@ class Query(QueryId):
     more_spans_sec: tuple[tuple[float, float], ...] = ()  # further answers that the same entry lists
     absent: bool = False  # labelled as never happening in this clip, so ``span_sec`` is None
     benchmark: str | None = None  # whose rules score it; None for one's own labels
+    split: str | None = None  # in a file that holds several
     published_id: int | str | None = None  # in a benchmark whose ids are not Ego4D's
     ratings: tuple[tuple[int, tuple[float, ...]], ...] = ()  # for highlights: a stretch's number, and its ratings
 

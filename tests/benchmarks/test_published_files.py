@@ -2,10 +2,15 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from handtraj_plugin.apis.evaluation import evaluate_file
+from handtraj_plugin.datasets import NLQDataset
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
+from handtraj_plugin.fileio.predictions import write_predictions
+from handtraj_plugin.structures import Prediction
 
 
 @pytest.fixture
@@ -146,3 +151,29 @@ def test_bad_files(read, content, message):
 def test_published_files(shared, name, count, flawed):
     queries = read_annotations(shared / "benchmarks" / name)
     assert (len(queries), sum(query.flaw() is not None for query in queries)) == (count, flawed)
+
+
+def test_snags_one_file_gives_each_split(tmp_path):
+    def video(*annotations):
+        return {"fps": 30, "num_frames": 300, "annotations": [{"sentence": "Cut ", **one} for one in annotations]}
+
+    content = {
+        "train": {"a": video({"segment": [-1, 2], "sentence_id": "own_3"}, {"segment": [11, 12]}), "unused": {}},
+        "val_1": {"b": video({"segment": [8, 10.5]})},
+        "val_2": {"b": video({"segment": [1, 3]})},
+    }
+    for folder in ("annotations", "text"):
+        (tmp_path / folder).mkdir()
+    (path := tmp_path / "annotations" / "anet_1.3.json").write_text(json.dumps(content))
+    np.save(tmp_path / "text" / "b_0000.npy", np.ones((2, 3)))
+    train, val, test = (NLQDataset(data_root=tmp_path, split=split) for split in ("train", "val", "test"))
+    assert summary(train.queries + val.queries + test.queries) == [
+        ("a", "own_3", "Cut", (0, 2), 10),
+        ("b", "b_0000_0", "Cut", (8, 10), 10),
+        ("b", "val_2-b_0000_0", "Cut", (1, 3), 10),
+    ]
+    assert val.text.shape(val.queries[0].uid) == (2, 3)
+    answer = Prediction(clip_uid="b", annotation_uid="b_0000", query_idx=0, spans_sec=np.array([[9, 10]]))
+    write_predictions(tmp_path / "answers.json", [answer])
+    result = evaluate_file(tmp_path / "answers.json", path)
+    assert (result["overall"]["n"], result["overall"]["R1@0.5"], result["missing"]) == (1, 100, 0)

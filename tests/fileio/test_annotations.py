@@ -114,7 +114,7 @@ def test_csv_ids_follow_the_question_and_not_the_row(read):
         ("video;query;start;end\na;Q;1,5;1.234", ".csv", "line 2: end '1.234' is ambiguous"),
         (HEADER + "a,Q,1:75,200", ".csv", "line 2: start must be seconds or a time"),
         (HEADER + "a,Q,1,nan", ".csv", "line 2: end must be"),
-        (HEADER + "day1/a.mp4,Q,1,2\na,Q,1,2\nday2/a.mp4,Q,1,2", ".csv", "line 4: .*both be the clip 'a'"),
+        (HEADER + "day1/a.mp4,Q,1,2\na,Q,1,2\nday2/a.mp4,Q,1,2", ".csv", "'a' does not say which of several videos"),
         (jsonl() * 2, ".jsonl", "line 2: the id 'a_0' is used twice, first at line 1"),
         (jsonl() + "{", ".jsonl", "line 2: is not valid JSON"),
         (jsonl(query_id="a"), ".jsonl", "line 1: query_id must end"),

@@ -2,6 +2,6 @@
 
 from .clip_names import clip_uids
 from .label_files import Label, read_labels, write_labels
-from .reader import read_annotations
+from .reader import of_split, read_annotations
 
-__all__ = ["Label", "clip_uids", "read_annotations", "read_labels", "write_labels"]
+__all__ = ["Label", "clip_uids", "of_split", "read_annotations", "read_labels", "write_labels"]

@@ -10,7 +10,7 @@ from ..tables import Table
 
 _WORDS = {"start": "start|begin|beginning|from|onset|in", "end": "end|stop|finish|to|until|offset|out"}
 _UNITS = {
-    "seconds": "s|secs?|seconds?",
+    "seconds": "s|secs?|seconds?|ss_msec",
     "milliseconds": "ms|msecs?|millis|milliseconds?",
     "minutes": "mins?|minutes?",
     "mm:ss": "(mm?|mins?|minutes)_?(ss?|secs?|seconds)(_(s+|f+|ms|m+))?",

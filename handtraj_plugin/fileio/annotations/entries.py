@@ -83,12 +83,11 @@ def collect(entries: Entries, faults: list[str] | None = None) -> list[Query]:
     for uid, (place, query) in found.items():
         if query.template and (usual := spellings[query.template.casefold()]) != query.template:
             found[uid] = place, replace(query, template=usual)
-    if not any(query.is_labelled for _, query in found.values()):
-        return [query for _, query in found.values()]
+    labelled = {query.split for _, query in found.values() if query.is_labelled}
     answered = {query.question_key: place for place, query in found.values() if query.span_sec}
     queries = []
     for place, query in found.values():
-        if not query.is_labelled:
+        if not query.is_labelled and query.split in labelled:
             fault(f"{place}: has no answer, though other queries do")
         elif query.absent and (other := answered.get(query.question_key)):
             fault(f"{place}: says that '{query.text}' never happens, but {other} answers it")

@@ -16,7 +16,7 @@ _FIRST_LINES = 30
 
 
 class AnnotationFile:
-    """``first_lines`` is empty for JSON, and ``document`` for anything but one JSON object.
+    """``first_lines`` and their text, ``head``, are empty for JSON, and ``document`` for anything but one JSON object.
 
     ``samples`` are the first objects of a JSON list or of JSON lines. A damaged first line does not hide the others.
     """
@@ -32,6 +32,7 @@ class AnnotationFile:
             except InputError as error:
                 self.json_error = error
         self.first_lines = [] if is_json else lines
+        self.head = "\n".join(self.first_lines)
         self.document: dict[str, Any] = self.content if isinstance(self.content, dict) else {}
         samples = self.content[:1] if isinstance(self.content, list) else [self.content]
         if self.content is None and not lines[0].startswith("["):

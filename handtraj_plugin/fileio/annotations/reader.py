@@ -1,15 +1,17 @@
 """Telling a file's format from its content, and reading it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...errors import InputError
 from ...structures import Query
 from ..arrays import reading
 from ..workbooks import read_table_text
-from . import labels
+from . import boris, elan, label_studio, labels
 from .entries import Entries, collect
 from .forms import AnnotationFile, readers
+
+_TOOLS = {label_studio.read: "Label Studio", boris.read: "BORIS", elan.read: "ELAN"}
 
 
 def read_annotations(path: str | Path, on_fault: Callable[[str], None] | None = None) -> list[Query]:
@@ -21,8 +23,12 @@ def read_annotations(path: str | Path, on_fault: Callable[[str], None] | None = 
     path = Path(path)
     faults: list[str] = []
     with reading(path):
-        file = AnnotationFile(read_table_text(path, labels.has_header), path)
-        queries = collect(_entries(file), faults if on_fault else None)
+        text = read_table_text(
+            path,
+            labels.has_header,
+            lambda sheet: labels.other_question_headings(sheet) or _known(AnnotationFile(sheet, path)),
+        )
+        queries = collect(_entries(AnnotationFile(text, path)), faults if on_fault else None)
         if not queries and not faults:
             raise InputError("holds no queries")
     if on_fault:
@@ -31,13 +37,27 @@ def read_annotations(path: str | Path, on_fault: Callable[[str], None] | None = 
     return queries
 
 
+def _known(file: AnnotationFile) -> Entries | None:
+    found = (read(file) for read in (*_TOOLS, *readers()))
+    return next((entries for entries in found if entries is not None), None)
+
+
 def _entries(file: AnnotationFile) -> Entries:
     """A table that no reader knows is one's own labels."""
-    for read in readers():
-        if (entries := read(file)) is not None:
-            return entries
+    if (entries := _known(file)) is not None:
+        return entries
+    if "<ANNOTATION_DOCUMENT" in file.text[:2000]:
+        raise InputError("is a document of ELAN's; export it as tab-delimited text")
+    if "behaviors_conf" in file.document:
+        raise InputError("is a project of BORIS's; export its aggregated events")
     if file.first_lines:
         return labels.entries(file.text, file.path)
-    raise file.json_error or InputError(
-        f"is not an annotation file in any of these forms: {', '.join(sorted(readers().values()))}"
-    )
+    forms = ", ".join(sorted([*readers().values(), *_TOOLS.values()]))
+    raise file.json_error or InputError(f"is not an annotation file in any of these forms: {forms}")
+
+
+def of_split(queries: Sequence[Query], split: str, path: str | Path) -> list[Query]:
+    """The queries of the file ``path``, or of its part ``split`` if it holds several."""
+    if len(splits := sorted({str(query.split) for query in queries})) > 1 and split not in splits:
+        raise InputError(f"{path}: has no {split} split, only {', '.join(splits)}")
+    return [query for query in queries if len(splits) == 1 or query.split == split]
