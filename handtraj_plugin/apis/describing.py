@@ -40,7 +40,7 @@ def describe(
         if data_root is None:
             results = _made_up(cfg)
         else:
-            dataset = choose_test_split(copy.deepcopy(cfg))
+            dataset = choose_test_split(copy.deepcopy(cfg), trained=False)
             set_feature_widths(cfg, dataset.metainfo)
             results = dataset[0]
         model = build(MODELS, copy.deepcopy(cfg.model)).eval()

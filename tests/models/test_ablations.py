@@ -6,6 +6,7 @@ import torch
 from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.models import GatedTrajectoryFusion, TrajectoryEncoder
 from handtraj_plugin.models.layers import masked
+from handtraj_plugin.registry import MODELS, build
 
 ENCODER_OPTIONS = {
     "joint": dict(attention="joint"),
@@ -19,7 +20,7 @@ NECK_OPTIONS = {
     "constant_gate": dict(gate="constant"),
     "concat": dict(fusion="concat"),
     "add": dict(fusion="add"),
-    "no_text": dict(reads_text=False, refine=True),
+    "no_text": dict(reads_text=False),
     "no_refine": dict(refine=False),
 }
 
@@ -108,6 +109,14 @@ def test_only_attention_reads_the_hands_of_other_steps(fusion, reached):
 def test_a_constant_gate_is_the_same_for_every_clip():
     gates = scrambled(GatedTrajectoryFusion(width=8, gate="constant"))(**neck_inputs())[1]
     assert all(torch.equal(*gate) and gate[0, 0] != gate[0, 1] for gate in gates.values())
+
+
+def test_the_papers_model_keeps_equation_6_without_the_text():
+    def parts(config):
+        model = build(MODELS, load_config(config, cfg_options={"model.backbone.width": 16}).model)
+        return {name for name, _ in model.neck.blocks[0].named_children()}
+
+    assert parts("small/handtraj") - parts("small/handtraj_no_text") == {"text_norm", "text_attn", "text_gate"}
 
 
 def test_a_neck_that_does_not_read_the_text_may_still_be_given_it():

@@ -24,6 +24,8 @@ class ComposedLocalizer(BaseLocalizer):
     steps_per_pass: int
     #: The backbone's attributes that the head is given.
     sizes: tuple[str, ...]
+    #: The default of the neck's ``refine``.
+    neck_refines: bool | None = None
 
     def __init__(
         self,
@@ -42,7 +44,7 @@ class ComposedLocalizer(BaseLocalizer):
         sizes = {name: getattr(self.backbone, name) for name in self.sizes}
         self.head = _build_part(head, **sizes)
         self.stream_encoders = nn.ModuleDict({k: _build_part(v, out_dim=sizes["width"]) for k, v in encoders.items()})
-        self.neck = _build_part(neck, width=sizes["width"], streams=list(encoders))
+        self.neck = _build_part(neck, width=sizes["width"], streams=list(encoders), refine=self.neck_refines)
 
     def passes(self, encoded: Any, questions: Inputs, *, whole: bool = False) -> Iterable[Outputs]:
         """The rest of the network, for as many queries at a time as is fast, or for the ``whole`` batch at once."""

@@ -38,6 +38,7 @@ class GroundNLQ(ComposedLocalizer):
     """
 
     steps_per_pass, sizes = 4096, ("width", "num_levels")
+    neck_refines = True  # Eq. 6 stays, whether or not the neck reads the text
 
     def encode(self, clips: Inputs) -> Encoded:
         with self.amp_context(clips["video"]):
