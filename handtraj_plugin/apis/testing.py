@@ -4,6 +4,8 @@ import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,19 @@ from mmengine.config import Config
 from .. import config_names
 from ..checkpoints.reading import is_exported, read_checkpoint
 from ..datasets import NLQDataset
-from ..engine.config import ConfigSource, set_feature_widths
+from ..engine.config import ConfigSource, ask_for_spans, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.exported import ExportedModel
 from ..engine.fitted_config import checkpoint_config
+from ..engine.hiding import HideStreamsHook
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
-from ..fileio.predictions import prediction_suffixes
+from ..fileio.predictions import prediction_suffixes, spans_wanted
+from ..structures.in_order import CANDIDATES, decode_clips_in_order
 from .check import build_dataset, require_usable
 from .figures import check_show_dir, write_figures
 
@@ -36,6 +40,8 @@ def test(
     *,
     split: str | None = None,
     out: str | Path | None = None,
+    drop: Sequence[str] = (),
+    in_order: bool = False,
     show_dir: str | Path | None = None,
     show_format: str = "svg",
     metrics: Sequence[str] = (),
@@ -52,6 +58,7 @@ def test(
 
     A checkpoint that records its model needs no config: ``test("last.pth", data_root="data")``. Nor does an
     exported ``.onnx`` file, which may stand in its place. ``show_dir`` gets a figure for each question.
+    The streams in ``drop`` are hidden from the model. With ``in_order``, each clip's rows are in the order of doing.
     """
     config, checkpoint = _tell_apart(config, checkpoint)
     if out:
@@ -82,6 +89,8 @@ def test(
         cfg.test_evaluator.out_file = str(out)
     elif not show_dir:
         require_answers(dataset)
+    if (spans := CANDIDATES if in_order else spans_wanted(dataset.queries, out)) > spans_wanted(()):
+        ask_for_spans(cfg, spans)
     cfg.load_from, cfg.resume = str(checkpoint), False
     if exported:
         exported.stand_in(cfg, features)
@@ -93,6 +102,11 @@ def test(
         with running(cfg, device, verbose=verbose, progress=progress) as runner:
             with building(cfg):
                 metric = runner.test_evaluator.metrics[0]
+            if drop := (drop,) if isinstance(drop, str) else tuple(drop):
+                runner.register_hook(HideStreamsHook(drop))
+                metric.finishers.append(lambda found: [replace(one, dropped=drop) for one in found])
+            if in_order:
+                metric.finishers.append(partial(decode_clips_in_order, queries=dataset.queries))
             if progress and runner.rank == 0:
                 logger.info("Answering the %s queries of %s", f"{len(dataset):,}", dataset.ann_file)
             runner.test()

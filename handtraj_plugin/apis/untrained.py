@@ -13,6 +13,7 @@ from ..evaluation.scoring import choose_scoring
 from ..fileio.predictions import write_predictions
 from ..search.similarity import similarity_answer
 from ..structures import Prediction
+from ..structures.in_order import decode_clips_in_order
 from .check import require_usable
 from .figures import check_show_dir, write_figures
 from .testing import check_out, choose_test_split, require_answers
@@ -25,6 +26,7 @@ def test_untrained(
     *,
     split: str | None = None,
     out: str | Path | None = None,
+    in_order: bool = False,
     show_dir: str | Path | None = None,
     show_format: str = "svg",
     metrics: Sequence[str] = (),
@@ -43,6 +45,8 @@ def test_untrained(
     elif not show_dir:
         require_answers(dataset)
     predictions = untrained_predictions(dataset)
+    if in_order:
+        predictions = decode_clips_in_order(predictions, dataset.queries)
     if out:
         write_predictions(out, predictions, dataset.queries)
     if show_dir:

@@ -19,7 +19,9 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--untrained", action="store_true", help="score frames against text, without a checkpoint")
     add_data_options(parser)
     parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test")
-    parser.add_argument("--out", metavar="FILE", help="write the predictions in the Ego4D challenge's format")
+    parser.add_argument("--out", metavar="FILE", help="write the predictions: Ego4D's .json or Moment-DETR's .jsonl")
+    parser.add_argument("--drop", action="append", default=[], metavar="STREAM", help="hide this, such as hands")
+    parser.add_argument("--in-order", action="store_true", help="each clip's rows are steps, in the order of doing")
     parser.add_argument("--show-dir", metavar="DIR", help="write a figure for each question here")
     parser.add_argument("--show-format", choices=["svg", "pdf"], default="svg", help="default: %(default)s")
     parser.add_argument("--metrics", nargs="+", default=(), metavar="NAME", help="also these, such as R1@0.7 or mAP")
@@ -35,6 +37,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("test needs CKPT, CONFIG CKPT or --untrained, and only one of them")
     if args.untrained and not args.data_root:
         raise InputError("--untrained needs --data-root")
+    if args.untrained and args.drop:
+        raise InputError("--drop needs a checkpoint: the untrained answer reads only the video")
     from mmengine.dist import is_main_process
 
     from ..evaluation.recall import format_scores
@@ -52,6 +56,7 @@ def _untrained(args: argparse.Namespace) -> dict[str, Any] | None:
         args.data_root,
         split=args.split,
         out=args.out,
+        in_order=args.in_order,
         show_dir=args.show_dir,
         show_format=args.show_format,
         metrics=args.metrics,
@@ -69,10 +74,12 @@ def _trained(args: argparse.Namespace) -> dict[str, Any] | None:
         args.data_root,
         split=args.split,
         out=args.out,
+        in_order=args.in_order,
         show_dir=args.show_dir,
         show_format=args.show_format,
         metrics=args.metrics,
         any_answer=args.any_answer,
+        drop=args.drop,
         work_dir=args.work_dir,
         amp=args.amp,
         device=args.device,

@@ -84,10 +84,20 @@ def load_config(
 
 def set_feature_widths(cfg: Config, features: Mapping[str, Any]) -> None:
     """Give ``video_dim`` and ``text_dim`` to the model, and to each of its parts, whose constructor names them."""
-    for part in cfg.model, *cfg.model.values():
-        named = parameters_of(MODELS, part) if isinstance(part, dict) else {}
-        for key in "video_dim", "text_dim":
-            if key in named and features[key]:
-                part[key] = features[key]
+    for key in "video_dim", "text_dim":
+        for part in _parts_with(cfg, key) if features[key] else ():
+            part[key] = features[key]
     if features.get("objects_dim") and (encoder := (cfg.model.get("stream_encoders") or {}).get("objects")):
         encoder.in_dim = features["objects_dim"]
+
+
+def ask_for_spans(cfg: Config, count: int) -> None:
+    """Raise ``max_spans`` to ``count`` wherever the model or a part has that option, unless the user has set it."""
+    if not any(key.endswith("max_spans") for key in cfg.get(CHOSEN, ())):
+        for part in _parts_with(cfg, "max_spans"):
+            part["max_spans"] = max(count, part.get("max_spans", count))
+
+
+def _parts_with(cfg: Config, option: str) -> list[dict]:
+    parts = (cfg.model, *cfg.model.values())
+    return [part for part in parts if isinstance(part, dict) and option in parameters_of(MODELS, part)]
