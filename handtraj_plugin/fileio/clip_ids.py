@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
@@ -56,6 +56,16 @@ def hashed_id(video: str) -> str:
     video = unicodedata.normalize("NFC", video)
     digest = hashlib.sha256(video.encode(errors="replace")).hexdigest()[:8]
     return f"{NOT_IN_NAMES.sub('_', clip_name(video))}-{digest}"
+
+
+def clip_uids(videos: Iterable[str]) -> dict[str, str]:
+    """A distinct ``clip_uid`` for each path: its name, with a hash of the path where the name alone will not do."""
+    names = {video: unicodedata.normalize("NFC", clip_name(video)) for video in videos}
+    uses = Counter(name.casefold() for name in names.values())  # many file systems ignore case
+    for video, name in names.items():
+        if uses[name.casefold()] > 1 or not name or NOT_IN_NAMES.search(name):
+            names[video] = hashed_id(video)
+    return names
 
 
 def clip_ids(videos: Iterable[str], labels_file: Path) -> dict[str, str]:

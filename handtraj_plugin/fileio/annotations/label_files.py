@@ -10,9 +10,8 @@ from typing import NamedTuple
 from ...errors import InputError
 from ..arrays import reading
 from ..atomic import write_text
-from ..clip_ids import clip_name
+from ..clip_ids import clip_name, clip_uids
 from ..workbooks import read_table_text
-from .clip_names import clip_uids
 from .entries import collect, tidy
 from .labels import LabelTable, guarded, has_header
 

@@ -10,10 +10,9 @@ from typing import Any
 
 from ...errors import InputError
 from ...structures import Query
-from ..clip_ids import clip_ids
+from ..clip_ids import clip_ids, clip_uids
 from ..tables import Table, find_header
 from .answer_columns import AnswerColumns, time_headings
-from .clip_names import clip_uids
 from .entries import Entries, template, tidy, worded_id
 
 logger = logging.getLogger("handtraj_plugin")
