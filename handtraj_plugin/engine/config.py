@@ -3,6 +3,7 @@
 import copy
 import inspect
 import logging
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -44,12 +45,10 @@ def load_config(
     try:
         if isinstance(config, Config):
             cfg = copy.deepcopy(config)
-            if imports := cfg.get("custom_imports"):  # it may have been read by another process, as in a study
-                import_modules_from_strings(**imports)
         else:
-            cfg = Config.fromfile(
-                config if Path(config).is_file() else config_path(str(config)), format_python_code=False
-            )
+            file = config if Path(config).is_file() else config_path(str(config))
+            cfg = Config.fromfile(file, import_custom_modules=False, format_python_code=False)
+        _import_own_modules(cfg)
         if unknown := {key.partition(".")[0] for key in cfg_options or {}} - {*cfg, *_OPTIONAL_KEYS}:
             name = cfg.filename if isinstance(config, Config) else config
             raise InputError(f"{name}: has no key '{min(unknown)}'. Its keys: dataset, {', '.join(sorted(cfg))}")
@@ -80,6 +79,14 @@ def load_config(
     if cfg.model.get("amp") == "float16" and str(wrapper.get("type")).endswith("AsyncOptimWrapper"):
         wrapper.setdefault("loss_scale", True)
     return cfg
+
+
+def _import_own_modules(cfg: Config) -> None:
+    """Those of ``custom_imports``, which may also lie beside the config's file."""
+    if imports := cfg.get("custom_imports"):
+        if cfg.filename and (folder := str(Path(cfg.filename).absolute().parent)) not in sys.path:
+            sys.path.append(folder)
+        import_modules_from_strings(**imports)
 
 
 def set_feature_widths(cfg: Config, features: Mapping[str, Any]) -> None:
