@@ -12,7 +12,7 @@ from mmengine.config import Config
 
 from ..datasets import nlq_collate
 from ..datasets.nlq_dataset import build_pipeline, clip_results
-from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.config import CHOSEN, ConfigSource, load_config, set_feature_widths
 from ..engine.cost import REST, count_flops, count_parameters, parts_of
 from ..engine.runner import building
 from ..errors import InputError
@@ -36,6 +36,7 @@ def describe(
     its first test question, and the model gets its widths. Without one the clip is made up, if the pipeline allows.
     """
     cfg = load_config(config, data_root=data_root, cfg_options=cfg_options)
+    cfg.pop(CHOSEN, None)
     with building(cfg):
         if data_root is None:
             results = _made_up(cfg)

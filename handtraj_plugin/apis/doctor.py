@@ -3,13 +3,13 @@
 import json
 import math
 import platform
-import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,10 @@ import torch
 
 from .. import __version__
 from ..engine.devices import DeviceName, choose_device, describe_device, half_precision, unused_gpu
+from .doctor_video import check_asking, check_hands, check_video
 
 _LIBRARIES = ("torch", "mmengine", "mmcv", "mmcv-lite", "numpy", "av", "transformers", "mediapipe", "onnxruntime")
+_MODELS = ("handtraj", "handtraj_match")
 _OPTIONS = {
     "model.backbone.width": 32,
     "train_cfg.max_epochs": 2,
@@ -36,7 +38,7 @@ class Check:
 
     def __str__(self) -> str:
         verdict = {True: "ok", False: "FAILED", None: ""}[self.passed]
-        return f"{verdict:7}{self.name + ':':17}{self.detail}"
+        return f"{verdict:7}{self.name + ':':33}{self.detail}"
 
 
 def doctor(device: DeviceName = None) -> Iterator[Check]:
@@ -53,17 +55,18 @@ def doctor(device: DeviceName = None) -> Iterator[Check]:
     yield Check("Precision", f"float32; with --amp, {str(half or 'also float32').removeprefix('torch.')}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for amp in (False, True) if half else (False,):
-            suffix = ", --amp" * amp
-            yield (trained := _attempt(f"Training{suffix}", partial(_train, folder, chosen, amp)))
+        for model, amp in product(_MODELS, (False, True) if half else (False,)):
+            suffix = f" {model}{', --amp' * amp}"
+            yield (trained := _attempt(f"Training{suffix}", partial(_train, folder, model, chosen, amp)))
             if trained.passed and (amp or chosen.type != "cpu"):
-                yield _attempt(f"Answers{suffix}", partial(_compare, folder, chosen, amp))
-        for name, library, check in (
-            ("Video", "av", _video),
-            ("Encoders", "transformers", _encoders),
-            ("Hands", "mediapipe", _hands),
+                yield _attempt(f"Answers{suffix}", partial(_compare, folder, model, chosen, amp))
+        for name, libraries, check in (
+            ("Video", ["av"], partial(check_video, folder)),
+            ("Asking", ["av", "transformers"], partial(check_asking, folder, chosen)),
+            ("Hands", ["mediapipe"], partial(check_hands, folder)),
         ):
-            yield _attempt(name, partial(check, folder)) if find_spec(library) else Check(name, f"no {library} here")
+            missing = [library for library in libraries if not find_spec(library)]
+            yield Check(name, f"no {missing[0]} here") if missing else _attempt(name, check)
 
 
 def _version(name: str) -> str | None:
@@ -80,16 +83,16 @@ def _attempt(name: str, check: Callable[[], str]) -> Check:
         return Check(name, f"{type(error).__name__}: {' '.join(str(error).split())}", passed=False)
 
 
-def _train(folder: Path, device: torch.device, amp: bool) -> str:
+def _train(folder: Path, model: str, device: torch.device, amp: bool) -> str:
     from ..checkpoints.reading import read_checkpoint
     from ..datasets.generated import generate
     from .testing import test
     from .training import train
 
-    root, run = folder / "data", folder / f"amp_{amp}"
+    root, run = folder / "data", folder / f"{model}_{amp}"
     if not root.exists():
         generate(root, train_clips=4, val_clips=3)
-    train("small/handtraj", root, work_dir=run, device=device, amp=amp, progress=False, cfg_options=_OPTIONS)
+    train(f"small/{model}", root, work_dir=run, device=device, amp=amp, progress=False, cfg_options=_OPTIONS)
     logged = map(json.loads, next(run.glob("*/vis_data/2*.json")).read_text().splitlines())
     first, *_, last = (line for line in logged if "loss" in line)
     if not last["loss"] < first["loss"]:
@@ -101,8 +104,9 @@ def _train(folder: Path, device: torch.device, amp: bool) -> str:
     return f"the loss fell in {last['step']} steps; saved, loaded and scored as before"
 
 
-def _compare(folder: Path, device: torch.device, amp: bool) -> str:
-    reference, found = _timelines(folder, amp, torch.device("cpu"), False), _timelines(folder, amp, device, amp)
+def _compare(folder: Path, model: str, device: torch.device, amp: bool) -> str:
+    timelines = partial(_timelines, folder / f"{model}_{amp}/best.pth", folder / "data")
+    reference, found = timelines(torch.device("cpu"), False), timelines(device, amp)
     error = np.abs(found - reference).max() / np.abs(reference).max()
     result = f"scores on {device} differ by {error:.2%} from the CPU's in float32"
     if not error <= _TOLERANCES[amp]:
@@ -110,7 +114,7 @@ def _compare(folder: Path, device: torch.device, amp: bool) -> str:
     return result
 
 
-def _timelines(folder: Path, trained_with_amp: bool, device: torch.device, amp: bool) -> np.ndarray:
+def _timelines(path: Path, root: Path, device: torch.device, amp: bool) -> np.ndarray:
     """Each query's score at each step. Spans would not do: in a model so new, near ties decide their order."""
     from ..checkpoints.reading import read_checkpoint
     from ..checkpoints.weights import load_model
@@ -119,56 +123,9 @@ def _timelines(folder: Path, trained_with_amp: bool, device: torch.device, amp: 
     from ..registry import MODELS, build
     from .check import build_dataset
 
-    stored = read_checkpoint(path := folder / f"amp_{trained_with_amp}/best.pth")
-    cfg = checkpoint_config(path, stored, data_root=folder / "data", device=device, amp=amp)
+    stored = read_checkpoint(path)
+    cfg = checkpoint_config(path, stored, data_root=root, device=device, amp=amp)
     model, dataset = build(MODELS, cfg.model), build_dataset(cfg.test_dataloader)
     load_model(model, path, stored)
     samples = model.to(device).eval().test_step(nlq_collate(dataset.__getitems__(range(len(dataset)))))
     return np.concatenate([sample.prediction.timeline for sample in samples])
-
-
-def _video(folder: Path) -> str:
-    import av
-
-    from ..video.reader import frames_at
-
-    colours = np.array([(200, 40, 40), (40, 40, 200)], np.uint8)
-    with av.open(str(path := folder / "clip.mp4"), "w") as container:
-        stream = container.add_stream("libx264", rate=10, width=64, height=48)
-        for colour in colours.repeat(5, 0):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.tile(colour, (48, 64, 1)))))
-        container.mux(stream.encode())
-    found = np.array([frame.mean((0, 1)) for frame in frames_at(path, [0.2, 0.7], 64)])
-    if np.abs(found - colours).max() > 10:
-        raise ValueError(f"the colours {colours.tolist()} came back as {found.round().tolist()}")
-    return "H.264 written and read back"
-
-
-def _encoders(folder: Path) -> str:
-    import transformers
-
-    settings = dict(image_processor_type="SiglipImageProcessor", size=dict(height=32, width=32))
-    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
-    processor = transformers.AutoImageProcessor.from_pretrained(folder)
-    config = transformers.SiglipVisionConfig(hidden_size=24, intermediate_size=24, num_hidden_layers=1, image_size=32)
-    pixels = processor(images=[np.zeros((48, 64, 3), np.uint8)], return_tensors="pt")["pixel_values"]
-    if not transformers.SiglipVisionModel(config)(pixels).pooler_output.isfinite().all():
-        raise ValueError("a frame's features are not finite")
-    return "a frame went through a SigLIP of random weights"
-
-
-def _hands(folder: Path) -> str:
-    from ..extractors.hands import HandDetector
-    from ..fileio.folders import cache_dir
-
-    if [int(part) for part in re.findall(r"\d+", _version("mediapipe") or "")] >= [0, 10, 34]:
-        raise ValueError("this MediaPipe may report usage to Google: pip install 'mediapipe<0.10.34'")
-    frame = np.zeros((48, 64, 3), np.uint8)
-    if not any(cache_dir().glob("hand_landmarker.task")):
-        import mediapipe
-
-        mediapipe.Image(mediapipe.ImageFormat.SRGB, frame)  # which loads its native library
-        return "MediaPipe starts; its model is fetched on first use"
-    with HandDetector().tracker() as tracker:
-        tracker.add(0.0, frame)
-    return "MediaPipe searched a frame"

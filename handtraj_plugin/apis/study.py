@@ -17,7 +17,7 @@ from mmengine.config import Config
 
 from ..checkpoints.reading import read_checkpoint
 from ..datasets import NLQDataset
-from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.config import CHOSEN, ConfigSource, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.fingerprint import fingerprint
 from ..engine.runner import building
@@ -30,7 +30,7 @@ from ..fileio.predictions import read_predictions, write_predictions
 from ..registry import MODELS, build
 from ..structures import UNTRAINED
 from .check import require_usable
-from .study_runs import Run, run_all
+from .study_runs import Run, each_message_once, run_all
 from .testing import choose_test_split
 from .untrained import untrained_predictions
 
@@ -39,6 +39,7 @@ DEFAULT_FOLDS = 5
 logger = logging.getLogger("handtraj_plugin")
 
 
+@each_message_once()
 def study(
     configs: ConfigSource | Sequence[ConfigSource],
     data_root: str | Path | None = None,
@@ -135,7 +136,7 @@ def _link_latest(folder: Path, links: Mapping[str, Path]) -> None:
 
 def _plan(cfg: Config, folder: Path, seeds: int, folds: int | str | None) -> tuple[NLQDataset, list[list[Run]]]:
     """The questions to be answered, and the runs by seed and fold. Faults of data and model are raised now."""
-    dataset = choose_test_split(cfg, "train" if folds is not None else None)
+    dataset = choose_test_split(cfg, "train" if folds is not None else None, trained=False)  # folds hold it out
     split = cfg.test_dataloader.dataset.split
     cfg.val_dataloader = cfg.val_cfg = cfg.val_evaluator = None  # nothing is chosen on held-out questions
     features = require_usable(cfg, ["train_dataloader", "test_dataloader"], allow_overlap=split == "train")
@@ -190,6 +191,7 @@ def _digest(cfg: Config, dataset: NLQDataset, held_out: object) -> str:
         if path.is_file() and path.name != "lock.mdb"
     ]
     settings = copy.deepcopy(cfg.to_dict())
+    settings.pop(CHOSEN, None)  # a value is the same, whether it was typed or inherited
     for loader in ("train_dataloader", "test_dataloader"):
         settings[loader]["dataset"]["data_root"] = dataset.root.path.resolve()  # however it was typed
     return hashlib.sha256(repr((settings, labels, stamps, held_out, fingerprint(cfg))).encode()).hexdigest()[:8]

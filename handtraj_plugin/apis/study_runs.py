@@ -1,12 +1,14 @@
 """One training and test of a study, and many of them side by side."""
 
 import json
+import logging
 import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context, parent_process, set_start_method
 from pathlib import Path
@@ -52,6 +54,23 @@ class Run:
         return self
 
 
+@contextmanager
+def each_message_once() -> Iterator[None]:
+    """Every run checks the data again, and would repeat what it has to say of it."""
+    logger, said = logging.getLogger("handtraj_plugin"), set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_said = record.getMessage() in said
+        said.add(record.getMessage())
+        return not was_said
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
+
+
 def run_all(runs: Sequence[Run], devices: Sequence[torch.device]) -> Iterator[Run]:
     """Yield each run as it ends. There is a process for each entry of ``devices``, unless there is only one."""
     if len(devices) == 1:
@@ -80,6 +99,7 @@ def _start_worker(free: Any, threads: int) -> None:
     _worker_device = free.get()
     torch.set_num_threads(threads)
     keep_freed_memory()
+    logging.getLogger("handtraj_plugin").setLevel(logging.ERROR)  # the study has checked the data already
     set_start_method(None, force=True)  # mmengine sets its own, and would warn of the inherited one
     threading.Thread(target=_leave_with_parent, daemon=True).start()
 

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from handtraj_plugin.apis import load_config
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.engine.cost import count_flops, count_parameters
 
 
@@ -38,7 +38,8 @@ def test_work_is_booked_to_the_part_whose_method_does_it():
 def test_what_is_printed_is_a_config_with_its_cost(handtraj, tmp_path):
     status, out, _ = handtraj("config", "small/handtraj_gaze", "--cfg-options", "model.neck.gate=None")
     (path := tmp_path / "merged.py").write_text(out)
-    merged, expected = load_config(path), load_config("small/handtraj_gaze", cfg_options={"model.neck.gate": None})
+    merged, expected = load_config(path), load_config("small/handtraj_gaze")
+    expected.model.neck.gate = None
     assert status == 0 and merged.to_dict() == expected.to_dict()
     assert all(f"\n# {start}" in out for start in ("stream_encoders.gaze", "neck", "Total", "For one question"))
 

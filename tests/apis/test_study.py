@@ -66,6 +66,14 @@ def test_a_run_is_done_again_after_its_code_or_its_start_has_changed(own_config,
     assert trains()
 
 
+def test_a_root_with_one_split_gets_folds_and_each_note_once(handtraj, own_root, tiny_flags, tmp_path):
+    (own_root / "annotations/nlq_train.json").unlink()
+    (own_root / "annotations/nlq_val.json").rename(own_root / "annotations/nlq_train.json")
+    options = ["--data-root", own_root, "--work-dir", tmp_path, "--seeds", 1, "--workers", 1, *tiny_flags]
+    _, table, log = handtraj("study", "small/groundnlq", *options)
+    assert "held out in 3 folds" in table and len(set(log.splitlines())) == len(log.splitlines()), log
+
+
 def test_our_own_models_and_transforms_count_as_code_and_the_page_does_not():
     names = {name.removeprefix("handtraj_plugin.") for name, _ in fingerprint(load_config("small/handtraj"))}
     assert {"models.layers.window", "datasets.transforms.streams", "structures.resampling", "engine.optim"} <= names

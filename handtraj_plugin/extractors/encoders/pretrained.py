@@ -22,6 +22,21 @@ from .pixels import Pixels
 _LOADING, _TOKENIZING = threading.RLock(), threading.Lock()
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without transformers' log and progress bars."""
+    log = require("transformers", "video").logging
+    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield
+    finally:
+        log.set_verbosity(verbosity)
+        if had_bars:
+            log.enable_progress_bar()
+
+
 class TransformersEncoder(FrozenEncoder):
     """Frames run in bfloat16 where that is fast, and text in float32. Any thread may call it."""
 
@@ -109,16 +124,8 @@ class TransformersEncoder(FrozenEncoder):
     def _pretrained(self, class_name: str, needs: Sequence[Sequence[str]], **options: Any) -> Any:
         """An object of transformers, loaded from the disk without its log and progress bars."""
         folder, transformers = model_folder(self.source, needs), require("transformers", "video")
-        log = transformers.logging
-        verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
-        log.set_verbosity_error()
-        log.disable_progress_bar()
-        try:
+        with quietly():
             return getattr(transformers, class_name).from_pretrained(folder, trust_remote_code=False, **options)
-        finally:
-            log.set_verbosity(verbosity)
-            if had_bars:
-                log.enable_progress_bar()
 
 
 class TwoTowerEncoder(TransformersEncoder):
