@@ -21,6 +21,7 @@ from ..engine.checkpoint_hooks import LAST
 from ..engine.memory import keep_freed_memory
 from ..errors import InputError
 from ..fileio.atomic import write_text
+from ..terminal import safe_output
 from .testing import test
 from .training import train
 
@@ -83,7 +84,7 @@ def run_all(runs: Sequence[Run], devices: Sequence[torch.device]) -> Iterator[Ru
     threads = max(1, torch.get_num_threads() // len(devices))
     pool = ProcessPoolExecutor(len(devices), context, _start_worker, (free, threads))
     try:
-        yield from (future.result() for future in as_completed(map(pool.submit, runs)))
+        yield from (future.result() for future in as_completed([pool.submit(_work, run) for run in runs]))
     except BrokenProcessPool:
         raise InputError("a training process died, perhaps out of memory; run again with fewer --workers") from None
     except BaseException:
@@ -102,6 +103,11 @@ def _start_worker(free: Any, threads: int) -> None:
     logging.getLogger("handtraj_plugin").setLevel(logging.ERROR)  # the study has checked the data already
     set_start_method(None, force=True)  # mmengine sets its own, and would warn of the inherited one
     threading.Thread(target=_leave_with_parent, daemon=True).start()
+
+
+def _work(run: Run) -> Run:
+    with safe_output():
+        return run()
 
 
 def _leave_with_parent() -> None:

@@ -144,7 +144,7 @@ def read_namesakes(root: Path) -> dict[str, Parts]:
         if not isinstance(content, dict) or not isinstance(clips := content.get("clips"), dict):
             raise InputError("is not the table that `handtraj extract` wrote: it has no 'clips'")
         if (version := content.get("format_version", 1)) != FORMAT_VERSION:
-            raise InputError(f"has format version {version}; upgrade handtraj_plugin to read it")
+            raise InputError(f"has format version {version!r}; upgrade handtraj_plugin to read it")
         for uid, end in clips.items():
             if not uid or NOT_IN_NAMES.search(uid) or not isinstance(end, str) or not path_parts(end):
                 raise InputError(f"the clip {uid!r} must have a name that a file can have, and a video's path")
