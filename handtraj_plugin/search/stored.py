@@ -31,4 +31,5 @@ def root_clip(
             f" meta.json gives the kind {meta.kind!r} and the step {root.video.meta.step_sec}."
             " Pass the --encoder that made them, or a --checkpoint"
         )
-    return clip, dict(streams=root.stream_inputs(name), query=query)
+    start_sec = root.joined_video(step_sec, centred=dataset.get("centred_rows", False)).start_sec(query)
+    return clip, dict(streams=root.stream_inputs(name), query=query, start_sec=start_sec)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -106,6 +107,7 @@ class TrainedModel:
         *,
         hands: HandTrack | None = None,
         step_sec: float | None = None,
+        start_sec: float = 0.0,
         query: Query = _ANY_QUERY,
         streams: Mapping[str, Any] | None = None,
     ) -> ModelClip:
@@ -117,6 +119,7 @@ class TrainedModel:
             self.refuse_other_streams()
         text = np.zeros((1, self.features["text_dim"]))
         results = self._results([query], video, [text], step_sec or self.features["step_sec"])
+        results["grid"] = replace(results["grid"], start_sec=start_sec)
         results = self.pipeline(results | dict(streams or {}, hand_track=hands or HandTrack.empty()))
         batch = nlq_collate([results])
         batch["inputs"]["video"] = torch.from_numpy(np.require(results["video"], requirements=["C", "W"]))[None]

@@ -23,6 +23,7 @@ from handtraj_plugin.extractors.encoders import FrozenEncoder
 from handtraj_plugin.extractors.entries import Entries
 from handtraj_plugin.fileio.data_root import DataRoot
 from handtraj_plugin.fileio.features import FeatureMeta
+from handtraj_plugin.fileio.predictions import read_predictions
 from handtraj_plugin.serve.session import Session
 from handtraj_plugin.structures import Query
 
@@ -103,11 +104,11 @@ def test_an_option_may_stand_between_files_and_questions(handtraj, day, colours,
 
 def test_a_moved_root_keeps_a_folder_that_was_named_by_its_whole_path(root, tmp_path):
     moved = shutil.copytree(root, tmp_path / "moved", ignore=shutil.ignore_patterns("text"))
-    assert apis.test(moved / "run/last.pth", data_root=moved)["overall"]["n"] == 4
+    assert apis.test(moved / "run/last.pth", data_root=moved, split="train")["overall"]["n"] == 3
 
 
 def test_test_takes_metrics_and_any_answer(handtraj, root):
-    command = ["test", root / "run/last.pth", "--data-root", root, "--json"]
+    command = ["test", root / "run/last.pth", "--data-root", root, "--split", "train", "--json"]
     scores = json.loads(handtraj(*command, "--metrics", "R3@0.1", "--any-answer")[1])
     assert scores["any_answer"] and scores["overall"]["R3@0.1"] > 0 and "R1@0.5" in scores["overall"]
 
@@ -194,3 +195,12 @@ def test_a_fault_that_only_a_loaders_worker_meets_is_one_line(root, monkeypatch)
     options = {"test_dataloader.num_workers": 1, "test_dataloader.multiprocessing_context": "fork"}
     with pytest.raises(InputError, match=r"^late\.npz: is damaged$"):
         apis.test(root / "run/last.pth", data_root=root, cfg_options=options)
+
+
+def test_ask_and_test_place_rows_between_steps_alike(root, tmp_path):
+    options, model = {"dataset.data_prefix.video.offset_sec": 0.25}, root / "run/last.pth"
+    apis.test(model, data_root=root, split="train", out=tmp_path / "p.json", cfg_options=options)
+    tested = next(one for one in read_predictions(tmp_path / "p.json") if one.clip_uid == "hall").spans_sec[0]
+    asks = (NLQInferencer(checkpoint=model, encoder=Colours("colours"), cfg_options=one) for one in (options, {}))
+    late, plain = (ask("hall", "red", data_root=root)[0]["spans"][0][:2] for ask in asks)
+    assert late == pytest.approx(tested, abs=0.01) and late != pytest.approx(plain, abs=0.01)
