@@ -18,8 +18,8 @@ CHROMIUM_FLAGS = (
 class Browser:
     """Finds by CSS selector, and waits for what a page does in its own time."""
 
-    def __init__(self, driver):
-        self.driver, self.run = driver, driver.execute_script
+    def __init__(self, driver, downloads):
+        self.driver, self.run, self.downloads = driver, driver.execute_script, downloads
 
     def open(self, address):
         self.driver.get("about:blank")
@@ -55,20 +55,32 @@ class Browser:
 
     def press(self, *keys):
         """Types into whatever has the focus."""
+        self.actions().send_keys(*keys).perform()
+
+    def actions(self):
         from selenium.webdriver import ActionChains
 
-        ActionChains(self.driver, duration=0).send_keys(*keys).perform()
+        return ActionChains(self.driver, duration=0)
+
+    def click(self, selector):
+        """As soon as it is there, though the page may be drawing it anew."""
+        self.until(lambda: self.find(selector).click() or True)
 
     def until(self, condition):
+        from selenium.common import ElementNotInteractableException, StaleElementReferenceException, TimeoutException
         from selenium.webdriver.support.wait import WebDriverWait
 
-        return WebDriverWait(self.driver, 60, poll_frequency=0.05).until(lambda _: condition())
+        passing = [ElementNotInteractableException, StaleElementReferenceException]
+        try:
+            return WebDriverWait(self.driver, 60, 0.05, passing).until(lambda _: condition())
+        except TimeoutException:
+            pytest.fail(f"waited in vain at a page that says:\n{self.text('body')}")
 
     def overflows(self):
         return self.run("return document.documentElement.scrollWidth > document.documentElement.clientWidth")
 
 
-def start(name):
+def start(name, downloads):
     os.environ.update(SE_AVOID_STATS="true", SE_OFFLINE="true")
     names, driver_name = PROGRAMS[name]
     program, driver = next(filter(None, map(shutil.which, names)), None), shutil.which(driver_name)
@@ -81,27 +93,31 @@ def start(name):
         options.binary_location = program
         options.add_argument("--headless")
         options.set_preference("fission.autostart", False)  # fewer processes to start
+        options.set_preference("browser.download.folderList", 2)  # the folder that is named next
+        options.set_preference("browser.download.dir", str(downloads))
+        options.set_preference("browser.download.alwaysOpenPanel", False)
         return webdriver.Firefox(options, webdriver.FirefoxService(driver))
     options = webdriver.ChromeOptions()
     options.binary_location = program
     for flag in CHROMIUM_FLAGS.split() + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
         options.add_argument(flag)
+    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
     return webdriver.Chrome(options, webdriver.ChromeService(driver))
 
 
 @pytest.fixture(scope="session")
-def drivers():
+def browsers():
     """Each browser starts once, at its first test."""
     started = {}
     yield started
-    for driver in started.values():
-        driver.quit()
+    for browser in started.values():
+        browser.driver.quit()
 
 
 @pytest.fixture(params=PROGRAMS)
-def browser(request, drivers):
-    if request.param not in drivers:
-        drivers[request.param] = start(request.param)
-    browser = Browser(drivers[request.param])
-    yield browser
-    browser.close()
+def browser(request, browsers, tmp_path_factory):
+    if request.param not in browsers:
+        downloads = tmp_path_factory.mktemp("downloads")
+        browsers[request.param] = Browser(start(request.param, downloads), downloads)
+    yield browsers[request.param]
+    browsers[request.param].close()

@@ -73,13 +73,14 @@ def main() -> None:
         scan = generated_scan(args.hours * 3600 / args.files, like.astype(np.float32))
         with mock.patch("handtraj_plugin.extractors.cache.scan_video", scan):
             library.index()
-        client = create_app(Session(library, folder, work_dir=f"{scratch}/work")).test_client()
-        assert client.post("/ask", json={"question": QUESTIONS[0]}).json["searched"] == args.files  # type: ignore[index]
+        client = create_app(Session(library, folder, work_dir=f"{scratch}/work"), "token").test_client()
+        assert client.post("/token/ask", json={"question": QUESTIONS[0], "refine": False}).status_code == 200
+        assert len(library.indexed) == args.files
 
         text_sec, question_sec = [], []
         for question in QUESTIONS * args.rounds:
             text_sec.append(seconds(encoder.embed_texts, [as_description(question)]))
-            question_sec.append(seconds(client.post, "/ask", json={"question": question}))
+            question_sec.append(seconds(client.post, "/token/ask", json={"question": question, "refine": False}))
         features_mb = sum(library.clip(name, hands=False).features.nbytes for name in library.indexed) / 1e6
         result = dict(
             text_ms=1e3 * statistics.median(text_sec),

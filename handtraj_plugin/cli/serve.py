@@ -18,7 +18,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("folder", metavar="FOLDER", help="the videos; nothing is written there")
     parser.add_argument("--port", metavar="N", type=int, default=8765, help="default: 8765; 0 takes a free one")
     parser.add_argument(
-        "--work-dir", metavar="DIR", help="for labels and trained models (default: in ~/.local/share/handtraj)"
+        "--work-dir", metavar="DIR", help="for labels and trained models (default: in your data folder)"
     )
     add_inference_options(parser)
     parser.set_defaults(run=run)
@@ -28,7 +28,8 @@ def run(args: argparse.Namespace) -> None:
     require("flask", "serve")
     from werkzeug.serving import make_server
 
-    from ..serve.routes import ADDRESS, create_app
+    from ..serve.access import ADDRESS, new_token, page_address
+    from ..serve.routes import create_app
     from ..serve.session import Session
 
     if not Path(args.folder).is_dir():
@@ -39,12 +40,26 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"port {args.port} cannot be used: {error}. Choose another with --port") from None
     with listener:
         library = build_inferencer(args).library(args.folder)
-        session = Session(library, args.folder, work_dir=args.work_dir, device=args.device)
-        server = make_server(ADDRESS, args.port, create_app(session), threaded=True, fd=listener.fileno())
+        session = Session(library, args.folder, work_dir=args.work_dir, device=args.device, ask_flags=_ask_flags(args))
+        app = create_app(session, token := new_token())
+        server = make_server(ADDRESS, args.port, app, threaded=True, fd=listener.fileno())
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a training is stopped too
     with closing(session), suppress(KeyboardInterrupt):
         session.start()
-        print(f"Open http://{ADDRESS}:{server.port}/ in a browser. Ctrl+C stops the server.")
-        print(f"Labels are saved in {session.workspace.labels_path}", flush=True)
+        print(f"Answers come from {library.checkpoint or 'the untrained model'}")
+        print(f"Labels are saved in {session.labelling.store.path}")
+        print(f"Open {page_address(server.port, token)} in a browser. Ctrl+C stops the server.", flush=True)
         server.serve_forever()
+
+
+def _ask_flags(args: argparse.Namespace) -> list[str]:
+    """The choices of encoder, which ``handtraj ask`` would need too."""
+    given = {
+        "--encoder": args.encoder,
+        "--encoder-type": args.encoder_type,
+        "--text-encoder": args.text_encoder,
+        "--method": args.method,
+        "--hand-model": args.hand_model,
+    }
+    return [word for flag, value in given.items() if value for word in (flag, value)]

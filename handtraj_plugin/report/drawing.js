@@ -1,29 +1,28 @@
-"use strict";
 // What the report and the live page both draw. Whatever comes from the data is set as text, never parsed as markup.
 
-const $ = (id) => document.getElementById(id);
+export const $ = (id) => document.getElementById(id);
 
-function element(tag, className, ...children) {
+export function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
   node.append(...children.filter(Boolean));
   return node;
 }
 
-function clock(seconds, decimals = 1) {
+export function clock(seconds, decimals = 1) {
   const total = Number(Math.abs(seconds).toFixed(decimals));
   const [hours, minutes] = [Math.floor(total / 3600), Math.floor(total / 60) % 60];
   const rest = (total % 60).toFixed(decimals).padStart(decimals ? 3 + decimals : 2, "0");
   return `${seconds < 0 ? "-" : ""}${hours ? `${hours}:${String(minutes).padStart(2, "0")}` : minutes}:${rest}`;
 }
 
-const range = ([start, end]) => `${clock(start)}–${clock(end)}`;
-const percent = (fraction) => `${100 * Math.min(1, Math.max(0, fraction))}%`;
-const scored = (score) => score.toFixed(3).replace("-0.000", "0.000");
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const badge = (colour, words) => element("span", `verdict ${colour}`, words);
+export const range = ([start, end]) => `${clock(start)}–${clock(end)}`;
+export const percent = (fraction) => `${100 * Math.min(1, Math.max(0, fraction))}%`;
+export const scored = (score) => score.toFixed(3).replace("-0.000", "0.000");
+export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const badge = (colour, words) => element("span", `verdict ${colour}`, words);
 
 /** Lanes above one time axis, from 0 to `length` seconds. */
-class Timeline {
+export class Timeline {
   constructor(length) {
     this.length = length;
     this.node = element("div", "lanes");
@@ -69,13 +68,13 @@ class Timeline {
     return ((clientX - box.left) / box.width) * this.length;
   }
 
-  /** Adds the axis, and returns the whole drawing. */
-  finish() {
+  /** Adds the axis, on which 0 is named `origin`, and returns the whole drawing. */
+  finish(origin = 0) {
     const steps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200];
     const step = steps.find((seconds) => this.length / seconds <= 10) ?? this.length / 8;
     const axis = element("div", "axis");
-    for (let time = 0; time <= 0.96 * this.length; time += step) {
-      axis.appendChild(element("span", "", clock(time, 0))).style.left = percent(time / this.length);
+    for (let time = step * Math.ceil(origin / step); time - origin <= 0.96 * this.length; time += step) {
+      axis.appendChild(element("span", "", clock(time, 0))).style.left = percent((time - origin) / this.length);
     }
     this.node.append(element("div", ""), axis);
     return this.node;

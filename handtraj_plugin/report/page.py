@@ -1,4 +1,4 @@
-"""Each page as one HTML file. Text is escaped here, and set as text in the scripts."""
+"""The report as one HTML file. Text is escaped here, and set as text in the script."""
 
 import base64
 import hashlib
@@ -24,10 +24,8 @@ def render_page(
     *, title: str, notes: Sequence[str], headline: Mapping[str, str], panels: Sequence[Panel], data: dict[str, Any]
 ) -> str:
     """``headline`` gives the large figures by label, and ``data`` goes to ``report.js``."""
-    return fill_page(
-        files(__package__),
-        "report",
-        ["report.js"],
+    script = _read("drawing.js", "report.js")
+    page = Template(_read("report.html")).substitute(
         title=escape(title),
         notes=_paragraphs(notes),
         headline="".join(
@@ -36,23 +34,15 @@ def render_page(
         ),
         panels="\n".join(map(_panel, panels)),
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
-    )
-
-
-def fill_page(folder: Any, name: str, scripts: Sequence[str], **fields: str) -> str:
-    """The page ``name`` of a package's ``folder``, with its style and ``scripts`` after those that all pages share."""
-
-    def read(*file_names: str, folder: Any = folder) -> str:
-        return "".join(folder.joinpath(file_name).read_text("utf-8") for file_name in file_names)
-
-    script = read("drawing.js", folder=files(__package__)) + read(*scripts)
-    page = Template(read(f"{name}.html")).substitute(
-        fields,
-        style=read("drawing.css", folder=files(__package__)) + read(f"{name}.css"),
+        style=_read("drawing.css", "report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode(errors="replace").decode()  # JSON and file names can hold lone surrogates
+
+
+def _read(*names: str) -> str:
+    return "".join(files(__package__).joinpath(name).read_text("utf-8") for name in names)
 
 
 def _paragraphs(texts: Sequence[str]) -> str:

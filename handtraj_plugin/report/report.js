@@ -1,4 +1,4 @@
-// The report: draws one page of questions at a time.
+// The report: draws one page of questions at a time. It follows drawing.js in one script.
 
 const PAGE_SIZE = 20;
 const { clips, questions } = JSON.parse($("data").textContent);
@@ -95,10 +95,7 @@ function matcher(search) {
 
 const distinct = (key) => [...new Set(questions.map((question) => question[key]).filter(Boolean))].sort();
 const kinds = (key) => distinct(key).map((name) => [`${key}:${name}`, name, (q) => q[key] === name]);
-const outcomes = Object.entries(OUTCOMES).map(([value, [name]]) => {
-  const applies = (q) => q.outcome === value;
-  return [value, `${name} (${questions.filter(applies).length.toLocaleString("en")})`, applies];
-});
+const outcomes = Object.entries(OUTCOMES).map(([value, [name]]) => [value, name, (q) => q.outcome === value]);
 
 /** Fills a menu with those choices that apply to some question, and returns a getter for the chosen function. */
 function menu(id, first, choices) {
@@ -108,9 +105,9 @@ function menu(id, first, choices) {
   return () => usable[$(id).selectedIndex][2];
 }
 
+const outcome = menu("outcome", "All outcomes", outcomes);
 const filters = [
   menu("kind", "All kinds", [...kinds("group"), ...kinds("template")]),
-  menu("outcome", "All outcomes", outcomes),
   menu("only", "All questions", [
     ["won", "Won against baseline", (q) => q.hit1 && q.baseline_hit1 === false],
     ["lost", "Lost to baseline", (q) => !q.hit1 && q.baseline_hit1],
@@ -130,11 +127,19 @@ const controls = ["search", "kind", "outcome", "only", "order"].map($);
 const all = (selector) => document.querySelectorAll(selector);
 let page = 1;
 
+/** Each count is what choosing that outcome would show. */
+function countOutcomes(among) {
+  for (const option of [...$("outcome").options].filter(({ value }) => value)) {
+    const count = among.filter((q) => q.outcome === option.value).length;
+    option.text = `${OUTCOMES[option.value][0]} (${count.toLocaleString("en")})`;
+  }
+}
+
 function show(wanted) {
   const key = order();
-  const selected = filters
-    .reduce((kept, chosen) => kept.filter(chosen()), questions)
-    .filter(matcher($("search").value));
+  const fitting = filters.reduce((kept, chosen) => kept.filter(chosen()), questions).filter(matcher($("search").value));
+  const selected = fitting.filter(outcome());
+  countOutcomes(fitting);
   selected.sort((a, b) => (key(b) ?? -1e9) - (key(a) ?? -1e9));
   const pages = Math.ceil(selected.length / PAGE_SIZE);
   page = Math.max(1, Math.min(wanted, pages));

@@ -70,7 +70,6 @@ class NLQInferencer:
 
             model = TrainedModel(config, checkpoint, amp=amp, device=chosen, cfg_options=cfg_options)
         else:
-            logger.warning(UNTRAINED_NOTE)
             (options := Config()).merge_from_dict(dict(cfg_options or {}))
         self._dataset: Mapping[str, Any] = model.dataset if model else options.get("dataset", {})
         sources: dict[str, Any] = dict(encoder=encoder, text_encoder=text_encoder, hand_model=hand_model, stride=stride)
@@ -107,6 +106,8 @@ class NLQInferencer:
             require_writable(report, folder=False)
         if cut is not None:
             require_cut_folder(cut, paths if data_root is None else ())
+        if self._model is None and self._last_clip is None and self._last_library is None:
+            logger.warning(UNTRAINED_NOTE)
 
         if len(paths) == 1 and (data_root is not None or not os.path.isdir(paths[0])):
             clip, streams = self._clip(paths[0], data_root, hands, for_report=report is not None)

@@ -3,7 +3,7 @@
 import functools
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from ..report.timelines import hands_lane
 from ..structures import HAND_BONES, HandTrack
 from ..video.cut import cut_video
 from ..video.reader import open_video
-
-if TYPE_CHECKING:
-    from ..search.library import Library
+from .folder import Folder
 
 PIECE_SEC = 12  # short, since the viewer waits while the first is converted
 _MAX_SIDE = 960
@@ -24,13 +22,12 @@ _BROWSER_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm")
 class Player:
     """Videos are named as in the library. Hands are shown where they have been tracked, and never tracked here."""
 
-    def __init__(self, library: "Library") -> None:
-        self._library = library
-        self._track = functools.lru_cache(maxsize=5)(library.stored_hands)
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._library = folder, folder.library
+        self._stored_hands = functools.lru_cache(maxsize=5)(lambda name, *_: self._library.stored_hands(name))
 
-    def forget(self) -> None:
-        """Call this when the library has been indexed again."""
-        self._track.cache_clear()
+    def _track(self, name: str) -> HandTrack | None:
+        return self._stored_hands(name, self._library.revision, self._folder.passes)
 
     def describe(self, name: str) -> dict[str, Any]:
         """``direct`` says that a browser which knows the codec would show the same pictures at the same times."""
@@ -55,7 +52,11 @@ class Player:
         return {"times": track.times[rows].tolist(), "poses": poses, "bones": HAND_BONES}
 
     def piece(self, name: str, start_sec: float) -> bytes:
-        """An H.264 MP4. No copy stays on the disk."""
+        """For browsers that cannot play the file itself."""
+        return self.cut(name, start_sec, start_sec + PIECE_SEC, max_side=_MAX_SIDE)
+
+    def cut(self, name: str, start_sec: float, end_sec: float, **size: int) -> bytes:
+        """An H.264 MP4, as ``ask --cut`` writes. No copy stays on the disk."""
         with tempfile.TemporaryDirectory() as scratch:
-            out = Path(scratch, "piece.mp4")
-            return cut_video(self._library.videos[name], start_sec, start_sec + PIECE_SEC, out, _MAX_SIDE).read_bytes()
+            out = Path(scratch, "cut.mp4")
+            return cut_video(self._library.videos[name], start_sec, end_sec, out, **size).read_bytes()

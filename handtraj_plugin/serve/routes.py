@@ -1,124 +1,171 @@
-"""The routes of ``handtraj serve``. They answer only their own page, on this computer."""
+"""The routes of ``handtraj serve``."""
 
 import io
 import math
-import re
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from pathlib import PurePath
+from typing import Any
 
+from flask import Blueprint, Flask, Response, abort, request, send_file
+from werkzeug.exceptions import HTTPException
+
+from .. import report
 from ..errors import InputError
+from .access import guard
+from .session import Session
 
-if TYPE_CHECKING:
-    from flask import Flask
-
-    from .session import Session
-
-ADDRESS = "127.0.0.1"
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, as through an SSH tunnel
-_HEADERS = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "frame-ancestors 'none'",  # the page itself carries the rest
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows' own table may be wrong
 
 
-def create_app(session: "Session") -> "Flask":
-    from flask import Flask, abort, request, send_file
-    from werkzeug.exceptions import HTTPException
-
-    from ..report.page import fill_page
-
-    app, page = (
-        Flask(__name__, static_folder=None),
-        fill_page(files(__package__) / "page", "live", ["player.js", "live.js"]),
-    )
+def create_app(session: Session, token: str) -> Flask:
+    app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = 4 << 20
-
-    @app.before_request
-    def refuse_other_sites() -> None:
-        """A site can point its own name at this address, or send the user's browser here from one of its pages."""
-        host = request.headers.get("Host", "")
-        is_own = _OWN_HOST.fullmatch(host) and request.headers.get("Origin", f"http://{host}") == f"http://{host}"
-        is_foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-        if not is_own or (is_foreign and request.path != "/"):
-            abort(403, "this server answers only its own page")
-        if request.method == "POST" and not isinstance(request.json, dict):  # a plain form cannot send JSON
-            abort(400, "the request must be a JSON object")
-
-    @app.after_request
-    def add_headers(response: Any) -> Any:
-        response.headers.update(_HEADERS)
-        return response
-
+    guard(app, token)
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(OSError, lambda error: ({"error": str(error)}, 500))
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
+    for routes in (_page(), _asking(session), _videos(session), _labels(session), _models(session)):
+        app.register_blueprint(routes, url_prefix=f"/{token}")
+    return app
 
-    def field(name: str, kind: type) -> Any:
-        if not isinstance(value := request.get_json().get(name), kind):
-            abort(400, f"'{name}' must be a {kind.__name__}")
-        return value
 
-    def video() -> str:
-        if (name := request.args.get("video", "")) not in session.library.indexed:
-            abort(404, "the folder has no such video")
-        return name
+def _field(name: str, kind: type) -> Any:
+    if not isinstance(value := request.get_json().get(name), kind):
+        abort(400, f"'{name}' must be a {kind.__name__}")
+    return value
 
-    def time_sec() -> float:
-        if not 0 <= (value := request.args.get("time", math.nan, float)) < math.inf:
-            abort(400, "'time' must be in seconds")
-        return value
 
-    @app.get("/")
-    def home() -> str:
-        return page
+def _seconds(name: str) -> float:
+    if not 0 <= (value := request.args.get(name, math.nan, float)) < math.inf:
+        abort(400, f"'{name}' must be in seconds")
+    return value
 
-    @app.get("/status")
+
+def _page() -> Blueprint:
+    routes = Blueprint("page", __name__)
+    shared = [files(report) / name for name in ("drawing.css", "drawing.js")]
+    sources = [
+        file for file in (*(files(__package__) / "page").iterdir(), *shared) if PurePath(file.name).suffix in _TYPES
+    ]
+    texts = {file.name: file.read_text("utf-8") for file in sources}
+
+    @routes.get("/")
+    @routes.get("/page/<name>")
+    def source(name: str = "index.html") -> Response:
+        return Response(texts[name], mimetype=_TYPES[PurePath(name).suffix]) if name in texts else abort(404)
+
+    return routes
+
+
+def _asking(session: Session) -> Blueprint:
+    routes = Blueprint("asking", __name__)
+
+    @routes.get("/status")
     def status() -> Any:
         return session.status()
 
-    @app.post("/index")
+    @routes.post("/index")
     def index() -> Any:
-        session.index()
-        return session.status()
+        session.folder.index()
+        return {}
 
-    @app.post("/ask")
+    @routes.post("/ask")
     def ask() -> Any:
-        return session.ask(field("question", str))
+        return session.ask(_field("question", str), refine=_field("refine", bool))
 
-    @app.get("/clip")
+    return routes
+
+
+def _videos(session: Session) -> Blueprint:
+    """A video is asked for by its fingerprint, so that neither the page nor the browser can mistake it for another."""
+    routes, player = Blueprint("videos", __name__), session.player
+
+    def video() -> str:
+        try:
+            return session.folder.name_of(request.args.get("content", ""), request.args.get("video", "That video"))
+        except InputError as error:
+            abort(404, str(error))
+
+    @routes.get("/clip")
     def clip() -> Any:
-        return session.player.describe(video())
+        return player.describe(video())
 
-    @app.get("/frame")
+    @routes.get("/frame")
     def frame() -> Any:
-        return send_file(io.BytesIO(session.player.frame(video(), time_sec())), "image/jpeg")
+        return send_file(io.BytesIO(player.frame(video(), _seconds("time"))), "image/jpeg")
 
-    @app.get("/hands")
+    @routes.get("/hands")
     def hands() -> Any:
-        return session.player.hands(video(), time_sec())
+        return player.hands(video(), _seconds("time"))
 
-    @app.get("/video")
+    @routes.get("/video")
     def whole() -> Any:
-        return send_file(session.library.videos[video()].absolute(), download_name="video")
+        path = session.library.videos[video()].absolute()
+        return send_file(path, download_name=f"video{path.suffix}", etag=False)  # an ETag needs a name that is UTF-8
 
-    @app.get("/piece")
+    @routes.get("/piece")
     def piece() -> Any:
-        return send_file(io.BytesIO(session.player.piece(video(), time_sec())), "video/mp4")
+        return send_file(io.BytesIO(player.piece(video(), _seconds("time"))), "video/mp4")
 
-    @app.post("/labels")
-    def labels() -> Any:
-        return session.relabel(field("question", str), add=field("add", list), remove=field("remove", list))
+    @routes.get("/cut")
+    def cut() -> Any:
+        return send_file(io.BytesIO(player.cut(video(), _seconds("start"), _seconds("end"))), "video/mp4")
 
-    @app.post("/train")
+    return routes
+
+
+def _labels(session: Session) -> Blueprint:
+    routes, labelling = Blueprint("labels", __name__), session.labelling
+
+    def keys() -> list[str]:
+        return list(map(str, _field("ids", list)))
+
+    @routes.get("/labels")
+    def listing() -> Any:
+        return labelling.listing(request.args.get("steps", 0, int))
+
+    @routes.post("/labels/add")
+    def add() -> Any:
+        return {"ids": labelling.add(_field("labels", list))}
+
+    @routes.post("/labels/correct")
+    def correct() -> Any:
+        labelling.correct(key := _field("id", str), _field("label", dict))
+        return {"ids": [key]}
+
+    @routes.post("/labels/attach")
+    def attach() -> Any:
+        labelling.attach(keys(), _field("video", str), _field("content", str))
+        return {}
+
+    @routes.post("/labels/remove")
+    def remove() -> Any:
+        return {"number": labelling.store.remove(keys())}
+
+    @routes.post("/labels/undo")
+    def undo() -> Any:
+        labelling.store.set_undone(_field("number", int), _field("is_undone", bool))
+        return {}
+
+    @routes.post("/labels/accept")
+    def accept() -> Any:
+        labelling.accept_removals(_field("number", int))
+        return {}
+
+    return routes
+
+
+def _models(session: Session) -> Blueprint:
+    routes = Blueprint("models", __name__)
+
+    @routes.post("/train")
     def train() -> Any:
-        session.train()
-        return session.status()
+        session.training.start()
+        return {}
 
-    @app.post("/model")
+    @routes.post("/model")
     def model() -> Any:
-        session.choose_model(own=field("own", bool))
-        return session.status()
+        session.models.choose(_field("name", str))
+        return {}
 
-    return app
+    return routes

@@ -1,103 +1,113 @@
-"""What is kept for a folder of videos and cannot be made again: its labels, and the models trained on them."""
+"""Where a folder of videos keeps what cannot be made again: its labels, and the models trained on them."""
 
 import hashlib
 import json
+import logging
 import os
 import re
-import shutil
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from ..errors import InputError
-from ..fileio.annotations import Label, read_labels, write_labels
-from ..fileio.annotations.entries import tidy
+from ..fileio.annotations import read_labels
 from ..fileio.arrays import reading
 from ..fileio.atomic import write_text
+from ..fileio.folders import data_dir, private_folder
 from ..fileio.overwrite import require_writable
 from ..fileio.tables import parse_json, read_text
-from ..structures import Query
+from .labels.history import History
+from .labels.store import HISTORY_FILE, SHEET_FILE
 
-_OWN_HEADER = re.compile(rb"(\xef\xbb\xbf)?video,query,start,end(,stored_as)?\r?\n")
-
-
-def default_work_dir(videos: Path) -> Path:
-    """In the user's data folder. The cache will not do, since that may be deleted."""
-    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share").resolve()
-    if data.is_relative_to(videos := videos.resolve()):
-        raise InputError(f"{videos}: holds the usual place for labels, {data}; choose one with --work-dir")
-    name = re.sub(r"\W", "_", videos.name)[:50]
-    return data / "handtraj" / f"{name}-{hashlib.sha256(os.fsencode(videos)).hexdigest()[:8]}"
+logger = logging.getLogger("handtraj_plugin")
 
 
 class Workspace:
-    """The files are the only copy, so a spreadsheet or a second server may change them between two calls."""
-
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).absolute()
-        self.labels_path, self._state_path = self.path / "labels.csv", self.path / "state.json"
-        require_writable(self.labels_path)
-        self._parsed: tuple[bytes, list[Label]] | None = None
+        self._state_path = self.path / "state.json"
 
-    def labels(self, question: str | None = None) -> list[Label]:
-        """All of them, or those of one question."""
-        if not self.labels_path.exists():
-            return []
-        content, parsed = self.labels_path.read_bytes(), self._parsed
-        if parsed is None or parsed[0] != content:
-            parsed = self._parsed = content, read_labels(self.labels_path)
-        wanted = question and _key(question)
-        return [label for label in parsed[1] if wanted is None or _key(label.query) == wanted]
-
-    def relabel(self, add: Sequence[Label], remove: Sequence[Label], videos: Iterable[str]) -> None:
-        """An answer replaces a "never" in its video. A "never" is refused where there is an answer, to lose none."""
-        with self._lock():
-            rows = {_identity(label): label for label in self.labels()}
-            for label in remove:
-                rows.pop(_identity(label), None)
-            answered = {(video, question) for video, question, span in rows if span}
-            for label in add:
-                if label.span_sec:
-                    rows.pop(_identity(label._replace(span_sec=None)), None)
-                elif (label.video, _key(label.query)) in answered:
-                    raise InputError(f"You marked an answer to this question in {label.video}. Remove that first.")
-                rows.setdefault(_identity(label), label)
-            if self._parsed and self.labels_path.exists() and not _OWN_HEADER.match(self._parsed[0]):
-                shutil.copy(self.labels_path, self.path / f"labels-{timestamp()}.csv")  # it may have more columns
-            write_labels(self.labels_path, rows.values(), among=videos)
+    def open_for(self, folder: Path) -> None:
+        """Make it, readable by its owner only, and note whose videos it is for."""
+        require_writable(self.path, folder=True)
+        private_folder(self.path)
+        self.remember(folder=str(folder.resolve()))
 
     def state(self) -> dict[str, Any]:
-        """``model``, the last one accepted; ``is_own``, whether it answers; and the last training's ``result``."""
+        """The videos' ``folder``, the own ``model`` last chosen, whether it answers (``is_own``), and notices."""
         if not self._state_path.exists():
             return {}
         with reading(self._state_path):
             state = parse_json(read_text(self._state_path))
-            if not isinstance(state, dict) or not isinstance(state.get("model", ""), str):
-                raise InputError("is damaged; delete it and train again")
+            if not isinstance(state, dict) or not all(
+                isinstance(state.get(key, ""), str) for key in ("model", "folder")
+            ):
+                raise InputError("is damaged; delete it, which loses no label and no model")
         return state
 
     def remember(self, **changes: Any) -> None:
-        with self._lock():
+        with FileLock(self.path / ".lock"):
             write_text(self._state_path, json.dumps(self.state() | changes, indent=1))
 
-    def own_model(self) -> Path | None:
-        return self.path / name if (name := self.state().get("model")) else None
-
-    def _lock(self) -> FileLock:
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return FileLock(self.path / ".lock")
+    def neighbours(self) -> Iterator[History]:
+        """The histories of the user's other folders, if this one is in the usual place beside them."""
+        if self.path.parent == data_dir().absolute():
+            yield from (history for other, _, history in _in_data_dir() if other.path != self.path)
 
 
-def timestamp() -> str:
-    return time.strftime("%Y%m%d-%H%M%S")
+def default_workspace(folder: Path, contents: Callable[[], Mapping[str, str]]) -> Workspace:
+    """The one in the user's data folder that ``folder`` had before, perhaps at another place; or else a new one.
+
+    ``contents`` gives the fingerprint of each of its videos by name.
+    """
+    if data_dir().resolve().is_relative_to(folder := folder.resolve()):
+        raise InputError(f"{folder}: holds the usual place for labels, {data_dir()}; choose one with --work-dir")
+    require_writable(data_dir(), folder=True)
+    stem = re.sub(r"\W", "_", folder.name)[:50]
+    usual = private_folder(data_dir()) / f"{stem}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:8]}"
+    labelled = [(other, place, history) for other, place, history in _in_data_dir() if history.changes]
+    for other, place, _ in labelled:
+        if place == str(folder):
+            return other
+    if (usual / SHEET_FILE).exists() and Workspace(usual).state().get("folder", str(folder)) == str(folder):
+        return Workspace(usual)
+    for other, place, history in labelled:
+        if place and _has_moved(history, Path(place), contents()):
+            return other
+    _tell_of_labels_by_name(contents)
+    places = (Workspace(f"{usual}-{number}" if number > 1 else usual) for number in count(1))
+    return next(one for one in places if one.state().get("folder", str(folder)) == str(folder))
 
 
-def _key(question: str) -> str:
-    return Query(clip_uid="", annotation_uid="", query_idx=0, text=tidy(question)).question_key[1]
+def _in_data_dir() -> Iterator[tuple[Workspace, str | None, History]]:
+    """Each workspace, with its videos' folder and its history. A damaged one is reported when it is used."""
+    for path in sorted(data_dir().glob(f"*/{HISTORY_FILE}")):
+        with suppress(InputError, OSError):
+            (history := History(path)).read()
+            yield Workspace(path.parent), Workspace(path.parent).state().get("folder"), history
 
 
-def _identity(label: Label) -> tuple[str, str, tuple[float, float] | None]:
-    return label.video, _key(label.query), label.span_sec
+def _has_moved(history: History, place: Path, contents: Mapping[str, str]) -> bool:
+    """Whether most of the labelled videos are among ``contents``, and none is at ``place`` any more."""
+    videos = {row.content: row.video for row in history.rows.values() if row.content}
+    is_here = 2 * len(videos.keys() & contents.values()) > len(videos)
+    return is_here and not any(os.path.exists(place / name) for name in videos.values())
+
+
+def _tell_of_labels_by_name(contents: Callable[[], Mapping[str, str]]) -> None:
+    """Labels without a history know only their videos' names, which other cameras' files may have too."""
+    for sheet in sorted(data_dir().glob(f"*/{SHEET_FILE}")):
+        with suppress(InputError):
+            if not sheet.with_name(HISTORY_FILE).exists() and contents().keys() & {
+                one.video for one in read_labels(sheet)
+            }:
+                logger.warning(
+                    "%s has labels for videos with the same names as these. If they are the same videos,"
+                    " start once with --work-dir %s",
+                    sheet,
+                    sheet.parent,
+                )

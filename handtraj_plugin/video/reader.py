@@ -27,6 +27,7 @@ READER_VERSION = 3  # raise it when a video's frames or times come out different
 _ROUNDING_SEC = 0.002  # Matroska keeps times in whole milliseconds
 _MISSING_SEC = 0.25  # how far, beyond one frame, a whole file may end before its header says
 _LATE_SEC = 0.25  # time starts at the first frame, unless the sound starts earlier by more than codecs explain
+_START_SEC = 0.1  # reordered frames put off the first one by less
 _REORDERED = 16  # how many packets apart H.264 may store two frames that follow each other
 _SEEK_SEC = 2.0  # a frame nearer than this is reached sooner by decoding on
 
@@ -81,8 +82,9 @@ class Video:
 
     @property
     def is_plain(self) -> bool:
-        """Once a frame has been read: that it is SDR and at most turned, on one clock that starts with the picture."""
-        return self._painter.is_plain and not self._is_late and not (self._clock and survey(self.path).has_jumps)
+        """Once a frame has been read: that it is SDR and at most turned, on one clock that starts with the picture at 0."""
+        is_on_time = not self._is_late and abs(self._origin_sec) < _START_SEC
+        return self._painter.is_plain and is_on_time and not (self._clock and survey(self.path).has_jumps)
 
     def is_read_alike(self, version: int) -> bool:
         """Whether that ``READER_VERSION`` gave today's frames. 2 neither cropped nor deinterlaced, nor saw all cuts."""

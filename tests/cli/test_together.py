@@ -150,12 +150,15 @@ def test_the_server_keeps_a_given_checkpoint_and_can_return_to_it(day, root, tmp
     torch.save(stored, given := tmp_path / "given.pth")
     library = NLQInferencer("small/match", given, encoder=Colours("colours")).library(day)
     session = Session(library, day, work_dir=tmp_path)
-    session.workspace.remember(model=str(root / "run/last.pth"), is_own=True)
-    session.index = library.index  # at once, and without hands
-    session.start()
+    (own := tmp_path / "runs/mine/model.pth").parent.mkdir(parents=True)
+    shutil.copy(root / "run/last.pth", own)
+    session.workspace.remember(model="runs/mine/model.pth", is_own=True)
+    session.models.resume()
+    library.index()
     assert library.checkpoint == given
-    for own, expected in (True, root / "run/last.pth"), (False, given):
-        session.choose_model(own=own)
+    for name, expected in ("mine", own), ("given", given):
+        session.models.choose(name)
+        session.models.switching.wait()
         assert library.checkpoint == expected and session.ask("red")["moments"]
 
 

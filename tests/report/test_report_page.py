@@ -89,6 +89,14 @@ def test_outcomes_are_exclusive_and_search_skips_the_inside_of_ids(browser, addr
         assert browser.text("#count").endswith(f" of {count}")
 
 
+def test_the_outcome_menu_counts_what_the_other_filters_leave(browser, address):
+    browser.open(address)
+    counts = "return [...document.querySelectorAll('#outcome option')].slice(1, 4).map((option) => option.text)"
+    assert browser.run(counts) == ["Found (2)", "In top 5 (1)", "Missed (44)"]
+    browser.choose("#kind", "template:(no template)")
+    assert browser.run(counts) == ["Found (1)", "In top 5 (0)", "Missed (0)"]
+
+
 def test_the_address_keeps_the_view(browser, address):
     browser.open(address)
     browser.find("#search").send_keys("cup")

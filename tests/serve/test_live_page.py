@@ -1,152 +1,377 @@
 """The page of ``handtraj serve``, in real browsers."""
 
-import csv
+import json
+import os
+import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 from selenium.webdriver import Keys
 from werkzeug.serving import make_server
 
 from handtraj_plugin.fileio.annotations import read_labels
+from handtraj_plugin.search.answer import Moment
 from handtraj_plugin.search.library import Library
 from handtraj_plugin.serve import learn, playback
+from handtraj_plugin.serve.access import page_address
 from handtraj_plugin.serve.routes import create_app
 from handtraj_plugin.structures import HandTrack
 
 pytest_plugins = ["tests.browsers", "tests.media", "tests.served"]
 
+ONE, TWO = "cam1/a.mp4", "cam2/a.mp4"
+DASH = "\N{EN DASH}"
 COLOUR_ON_SCREEN = """
 const video = document.querySelector("video");
-if (video.readyState < 2 || document.querySelector("#waiting").textContent) return null;
+if (video.readyState < 2 || video.seeking || document.querySelector("#waiting").textContent) return null;
 const canvas = document.createElement("canvas").getContext("2d");
 canvas.drawImage(video, 0, 0, 1, 1);
 return "rgb"[canvas.getImageData(0, 0, 1, 1).data.slice(0, 3).findIndex((value) => value > 150)] ?? "k";
 """
 
 
+class Page:
+    """What a person does on the page of one session."""
+
+    def __init__(self, browser, session):
+        self.browser, self.session = browser, session
+        self.server = make_server("127.0.0.1", 0, create_app(session, "key"), threaded=True)
+        threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
+        browser.open(page_address(self.server.port, "key"))
+        browser.until(lambda: browser.text("#folder"))
+
+    def shows(self, selector, words):
+        """Coming back to the window spares the wait for the page's next look at the server."""
+        if words not in self.browser.text(selector):
+            self.browser.run("dispatchEvent(new Event('focus'))")
+        self.browser.until(lambda: words in self.browser.text(selector))
+
+    def shows_colour(self, colour):
+        self.browser.until(lambda: self.browser.run(COLOUR_ON_SCREEN) == colour)
+
+    def has_saved(self, *labels):
+        path = self.session.labelling.store.path
+        self.browser.until(lambda: (read_labels(path) if path.exists() else []) == list(labels))
+        self.shows("#label-count", f"({len(labels)})")
+
+    def type(self, selector, *keys):
+        self.browser.run("const box = document.querySelector(arguments[0]); box.focus(); box.select()", selector)
+        self.browser.press(*keys)
+
+    def ask(self, question, first_video):
+        self.type("#question", question, Keys.ENTER)
+        self.browser.until(lambda: self.browser.texts(".moment .where")[:1] == [first_video])
+        self.browser.until(lambda: "…" not in self.browser.text("#verdict") and self.browser.text("#time"))
+
+    def set_span(self, start, end):
+        self.type("#start", start, Keys.ENTER)
+        self.type("#end", end, Keys.ENTER)
+
+    def save(self, words, button="#save"):
+        self.shows(button, words)
+        self.browser.click(button)
+        self.browser.until(lambda: self.browser.text("#saved") == "Saved")
+
+    def drag(self, lane, start, end):
+        """Between two shares of the lane's width."""
+        script = "const lane = document.querySelector(arguments[0]); lane.scrollIntoView({block: 'center'});"
+        box = self.browser.run(script + "return lane.getBoundingClientRect().toJSON()", lane)
+        actions = self.browser.actions()
+        pointer, y = actions.w3c_actions.pointer_action, box["y"] + box["height"] / 2
+        pointer.move_to_location(box["x"] + start * box["width"], y).pointer_down()
+        pointer.move_to_location(box["x"] + end * box["width"], y).pointer_up()
+        actions.perform()
+
+
 @pytest.fixture
 def visit(browser):
-    """Serves a session, and opens its page."""
-    servers = []
-
-    def visit(session):
-        servers.append(server := make_server("127.0.0.1", 0, create_app(session), threaded=True))
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        browser.open(f"http://127.0.0.1:{server.port}/")
-        browser.until(lambda: browser.text("#folder"))
-        return server
-
-    yield visit
-    for server in servers:
-        server.shutdown()
+    pages = []
+    yield lambda session: pages.append(Page(browser, session)) or pages[-1]
+    for page in pages:
+        page.server.shutdown()
 
 
-def test_asking_watching_and_labelling_by_keyboard(browser, visit, new_session, monkeypatch):
-    landmarks = np.zeros((50, 2, 21, 4))
-    landmarks[:, 1] = np.random.default_rng(0).uniform(0.3, 0.9, (21, 4))
-    monkeypatch.setattr(Library, "stored_hands", lambda *_: HandTrack(landmarks, np.arange(50) / 10))
-    visit(session := new_session())
+@pytest.fixture
+def known_answers(monkeypatch):
+    """Whatever is asked, the moments are these."""
+    ask, moments = Library.ask, [Moment(ONE, 1.0, 2.0, 0.9), Moment(TWO, 0.0, 3.0, 0.5)]
+    monkeypatch.setattr(Library, "ask", lambda *given, **more: replace(ask(*given, **more), moments=moments))
 
-    def saved(*labels):
-        browser.until(lambda: [label[::2] for label in session.workspace.labels()] == list(labels))
 
-    browser.press(question := "=<b>very</b> red", Keys.ENTER)
-    browser.until(lambda: browser.run(COLOUR_ON_SCREEN))
-    assert browser.texts(".moment .about")[0] == "cam1/a.mp4" and "Not found" not in browser.text("#verdict")
-    assert [text.split()[0] for text in browser.texts("#timeline .label")] == ["Score", "This", "Your", "Hands"]
-    browser.until(lambda: browser.run("return document.querySelector('.moment img').naturalWidth") == 48)
-    browser.press(Keys.TAB, Keys.TAB, Keys.ENTER)
-    browser.until(lambda: browser.find("#skeleton .right").get_attribute("d"))
-    assert "/video?" in browser.find("video").get_property("src")
+def test_labelling_keeps_each_occurrence_once(browser, visit, new_session, known_answers):
+    page = visit(new_session())
+    page.ask(question := "=<b>very</b> red", ONE)
+    page.save("This is right")
+    page.set_span("0:03", "4,5")
+    page.shows("#saved", "Not saved yet")
+    page.save("Save as another answer")
+    page.has_saved((ONE, question, (1, 2)), second := (ONE, question, (3, 4.5)))
 
-    browser.until(lambda: browser.run("return document.querySelector('video').played.length"))
-    browser.press("r")
-    saved(("cam1/a.mp4", span := tuple(session.ask(question)["moments"][0]["span"])))
-    browser.run("const end = document.querySelector('#end'); end.focus(); end.select()")
-    browser.press("0:03,5", Keys.ENTER, Keys.ARROW_UP)
-    saved(("cam1/a.mp4", (span[0], 3.7)))
-    browser.until(lambda: browser.text("#time") == "0:03.7 of 0:05.0")
-    browser.until(lambda: browser.run(COLOUR_ON_SCREEN) == "r")
-    browser.press(Keys.TAB, "jj[")
-    saved(("cam1/a.mp4", (1.7, 3.7)))
-    browser.until(lambda: browser.text("#saved") == "Saved")
-    browser.press("n")
-    browser.until(lambda: "Remove that first" in browser.text("#error"))
-    assert read_labels(session.workspace.labels_path)[0].query == question
-    assert list(csv.reader(session.workspace.labels_path.read_text().splitlines()))[1][1][0] != "="
+    for end in ("2.2", "2.4"):
+        browser.driver.refresh()
+        page.shows("#saved", "Saved")
+        page.shows_colour("r")
+        page.type("#end", end, Keys.ENTER)
+        page.save("Save correction")
+    page.has_saved((ONE, question, (1, 2.4)), second)
+    page.set_span("0", "0.5")
+    page.save(f"Move 0:01.0{DASH}0:02.4 here", "#save-otherwise")
+    page.has_saved((ONE, question, (0, 0.5)), second)
 
-    browser.driver.refresh()
-    browser.until(lambda: "0:01.7\N{EN DASH}0:03.7 in cam1/a.mp4" in browser.text("#labels"))
-    assert str(session.workspace.labels_path) in browser.text("#learning")
-    browser.find("#labels li > :last-child").send_keys(Keys.ENTER)
-    saved()
+    page.type("#end", Keys.ARROW_UP)
+    browser.click("#moments li:last-child button")
+    page.shows_colour("g")
+    browser.click("#never")
+    page.shows("#labels", f"Never {TWO}")
+    browser.click("#return")
+    page.shows_colour("k")
+    browser.actions().key_down(Keys.CONTROL).send_keys(Keys.ENTER).key_up(Keys.CONTROL).perform()
+    page.has_saved((ONE, question, (0, 0.7)), second, (TWO, question, None))
     loaded = browser.run("return performance.getEntriesByType('resource').map((entry) => new URL(entry.name).origin)")
     assert set(loaded) == {browser.run("return location.origin")}
 
 
-def test_on_a_phone_it_plays_what_browsers_cannot(browser, visit, new_session, odd_name, monkeypatch):
+def test_slips_of_the_hand_lose_nothing(browser, visit, new_session, label, known_answers):
+    labels = [(ONE, "red", (0, 1)), (ONE, "red", (2, 3)), (ONE, "red", (4, 5))]
+    (session := new_session()).labelling.add([label(session, *one) for one in labels])
+    page = visit(session)
+    page.ask("red", ONE)
+    browser.actions().double_click(browser.find("#labels .remove")).perform()
+    page.shows("#labels", "Put back")
+    browser.actions().pause(0.6).click().perform()  # a slow second click, in the same place
+    browser.click("#save")
+    page.has_saved(*labels[1:], (ONE, "red", (1, 2)))
+    browser.click("#undo")
+    page.has_saved(*labels[1:])
+
+    revision = session.labelling.store.revision()
+    browser.press(" ", Keys.ENTER, "[]2 ran [into] green", Keys.ENTER)
+    browser.until(lambda: "question=ran+%5Binto%5D+green" in browser.driver.current_url)
+    assert session.labelling.store.revision() == revision
+
+    session.close()
+    page = visit(new_session())
+    page.shows("#last-change", f"Removed: “red”, 0:00.0{DASH}0:01.0")
+    browser.click("#undo")
+    page.has_saved(*labels)
+    browser.click("#redo")
+    page.has_saved(*labels[1:])
+
+
+def test_the_view_of_all_labels(browser, visit, new_session, own_videos, label, odd_name):
+    labels = [(ONE, "red", (1, 4)), (TWO, "green", (0, 3)), (TWO, "red", None), (odd_name, "blue", (2, 5))]
+    (session := new_session(own_videos)).labelling.add([label(session, *one) for one in labels])
+    session.close()
+    (own_videos / ONE).rename(own_videos / "renamed.mp4")
+    (own_videos / odd_name).unlink()
+    page = visit(new_session(own_videos.rename(own_videos.with_name("moved"))))
+    page.shows("#tab-labels", "(4)")
+    browser.click("#tab-model")
+    page.shows("#material", "leaves out 1 label whose video is missing")
+    browser.click("#tab-labels")
+    assert browser.texts("#lost h3, #groups h3") == [odd_name, TWO, "renamed.mp4"] and not browser.texts("img[src=x]")
+    browser.click("#by-question")
+    assert browser.texts("#groups h3") == ["green", "red"]
+    browser.click("#groups .panel:last-child .play")
+    page.shows_colour("r")
+    browser.click("#groups .edit")
+    page.shows_colour("g")
+    page.type("#label-question", "a lawn", Keys.ENTER)
+    page.save("Save correction")
+
+    browser.click("#new-label")
+    browser.press("the dark")
+    page.drag("#timeline .span", 0.9, 0.64)
+    page.shows_colour("k")
+    page.drag("#timeline .span", 0.9, 0.8)  # takes hold of its end
+    page.save("This is right")
+    browser.choose("#lost select", 1)
+    browser.click("#lost .attach")
+    page.has_saved(
+        ("renamed.mp4", "red", (1, 4)),
+        (TWO, "a lawn", (0, 3)),
+        (TWO, "red", None),
+        ("renamed.mp4", "blue", (2, 5)),
+        (TWO, "the dark", pytest.approx((3.2, 4), abs=0.05)),
+    )
+    browser.until(lambda: not browser.text("#lost"))
+    browser.press("lawn")
+    browser.click("#groups .remove")
+    page.shows("#label-count", "(4)")
+    browser.click("#groups .restore")
+    page.shows("#label-count", "(5)")
+    browser.click("#history summary")
+    browser.click("#steps li:nth-child(4) button")
+    page.shows("#groups", "No label matches")
+
+
+def test_a_spreadsheet_beside_the_page(browser, visit, new_session, label, known_answers):
+    (session := new_session()).labelling.add([label(session, TWO, text, [0, 3]) for text in ("green", "grass")])
+    header, green, _ = (path := session.labelling.store.path).read_text().splitlines()
+    page = visit(session)
+    page.ask("red", ONE)
+    page.save("This is right")
+    path.write_text(f"{header},notes\n{green},<b>mine</b>\n")
+    page.shows("#offers", "Removed in labels.csv: “grass”")
+    page.has_saved((TWO, "green", (0, 3)), (ONE, "red", (1, 2)))
+    browser.click("#offers .restore")
+    page.has_saved((TWO, "green", (0, 3)), (TWO, "grass", (0, 3)), (ONE, "red", (1, 2)))
+    browser.click("#tab-labels")
+    page.shows("#groups", "notes: <b>mine</b>")
+    whole = path.read_text()
+    path.write_text(whole.replace("1.0", "soon"))
+    page.shows("#label-trouble", "line 4")
+    path.write_text("".join(whole.splitlines(True)[:3]))
+    page.shows("#offers", "“red”")
+    browser.click("#offers .accept")
+    browser.until(lambda: not browser.text("#notices"))
+
+
+def test_answers_keep_up_with_the_folder(browser, visit, new_session, served_files, colour_video, tmp_path):
+    (videos := tmp_path / "videos").mkdir()
+    page = visit(session := new_session(videos))
+    browser.press("red", Keys.ENTER)
+    page.shows("#verdict", "no videos yet. Put some in the folder. Your question will be answered")
+    colour_video(tmp_path / "new.mp4", "gr").rename(videos / "day.mp4")
+    browser.until(lambda: browser.texts(".moment .where")[:1] == ["day.mp4"])
+    browser.click("#position")
+    browser.press(Keys.HOME, Keys.ARROW_LEFT)
+    page.shows_colour("g")
+    colour_video(tmp_path / "new.mp4", "bb").replace(videos / "day.mp4")
+    page.shows_colour("b")
+    os.rename(shutil.copy(served_files / "videos" / ONE, tmp_path), videos / "a.mp4")
+    browser.until(lambda: browser.texts(".moment .where")[:1] == ["a.mp4"])
+
+    page.ask("blue", "day.mp4")
+    browser.driver.back()
+    browser.until(lambda: browser.texts(".moment .where")[:1] == ["a.mp4"])
+    assert browser.find("#question").get_property("value") == "red"
+    session.folder.close()  # nothing looks at the folder any more
+    (videos / "a.mp4").unlink()
+    page.shows("#verdict", "in 1 video.")
+    assert "a.mp4" not in browser.text("#moments")
+    page.server.shutdown()
+    page.shows("#unreachable", "does not answer")
+
+
+def test_a_quick_list_then_a_refined_one_in_words(browser, visit, new_session, monkeypatch):
+    gate, ask = threading.Event(), Library.ask
+
+    def slowly(library, question, refine):
+        answer = replace(ask(library, "red", False), is_final=refine)
+        if not refine:
+            return replace(answer, moments=[Moment(ONE, 1, 4, 1)], found=None, confidence=None)
+        gate.wait(120)
+        return replace(answer, moments=[Moment(TWO, 0, 3, 1)], found=False, confidence=0.12, source="trained")
+
+    monkeypatch.setattr(Library, "ask", slowly)
+    page = visit(new_session())
+    browser.press("a zebra", Keys.ENTER)
+    page.shows("#verdict", "cannot tell whether it happens at all. Looking more closely…")
+    assert browser.texts(".moment .about") == [ONE, "Confidence unknown", "From the untrained model"]
+    page.shows_colour("r")
+    page.set_span("1", "3")
+    gate.set()
+    page.shows("#verdict", "Not found")
+    assert browser.texts(".moment .about") == [TWO, "Probably not right (about 10%)", "From the trained model"]
+    page.save("This is right")
+    page.has_saved((ONE, "a zebra", (1, 3)))
+    browser.click("#question")  # the pointer leaves the viewer, which now follows the refined list
+    page.type("#question", "a giraffe", Keys.ENTER)
+    page.shows_colour("g")
+    browser.click("#nowhere")
+    page.shows("#label-count", "(4)")
+
+
+def test_a_moment_plays_to_its_end_and_is_saved_as_a_clip(browser, visit, new_session, known_answers, monkeypatch):
+    landmarks = np.zeros((50, 2, 21, 4))
+    landmarks[:, 1] = np.random.default_rng(0).uniform(0.3, 0.9, (21, 4))
+    monkeypatch.setattr(Library, "stored_hands", lambda *_: HandTrack(landmarks, np.arange(50) / 10))
+    page = visit(new_session())
+    page.ask("red?", ONE)
+    assert [text.split()[0] for text in browser.texts("#timeline .label")] == ["Score", "This", "Your", "Hands"]
+    browser.until(lambda: browser.run("return document.querySelector('.moment img').naturalWidth") == 48)
+    browser.press(Keys.TAB, Keys.TAB, Keys.ENTER)
+    browser.until(lambda: browser.texts("#play, #time") == ["Play", "0:02.0 of 0:05.0"])
+    assert "/video?" in browser.find("video").get_property("src")
+    browser.until(lambda: browser.find("#skeleton .right").get_attribute("d"))
+    browser.click("#cut")
+    clip = browser.downloads / "red-a-1s.mp4"
+    browser.until(lambda: clip.exists() and clip.stat().st_size)
+    with av.open(clip) as container:
+        assert [frame.to_ndarray(format="rgb24")[0, 0].argmax() for frame in container.decode()] == [0] * 30
+
+
+def test_the_right_moment_plays_from_unusual_files(browser, visit, new_session, write_video, tmp_path, monkeypatch):
+    """One has timestamps from 3 s on. The other is ten minutes of HEVC, which is converted in pieces."""
     monkeypatch.setattr(playback, "PIECE_SEC", 2)
-    visit(session := new_session())
+    size = 64, 128, 3  # x265 writes past its buffers for narrower frames
+    red, green, blue, black = (np.full(size, [220 * (at == c) for c in range(3)], np.uint8) for at in range(4))
+    write_video(tmp_path / "videos/late.mp4", [green] * 9 + [red] * 9 + [black] * 9, 3 + np.arange(27) / 3)
+    write_video(tmp_path / "videos/long.mp4", [black] * 560 + [blue] * 5 + [green] * 35, range(600), codec="libx265")
+    page = visit(new_session(tmp_path / "videos"))
     browser.narrow()
-    browser.press("blue", Keys.ENTER)
-    browser.until(lambda: browser.run(COLOUR_ON_SCREEN))
-    assert browser.texts(".moment .about")[0] == odd_name and not browser.texts("img[src=x]")
+    page.ask("red", "late.mp4")
+    for start, colour in ("0.5", "g"), ("3.2", "r"), ("6.5", "k"):
+        page.type("#start", start, Keys.ENTER)
+        page.shows_colour(colour)
+
+    page.ask("blue", "long.mp4")
+    page.set_span("9:19", "9:24.5")
     browser.run("Object.assign(document.querySelector('video'), {defaultPlaybackRate: 4, playbackRate: 4})")
-    browser.find(".moment").click()
-    browser.until(lambda: browser.texts("#play, #time") == ["Play", "0:05.0 of 0:05.0"])  # through several pieces
-    browser.until(lambda: browser.run(COLOUR_ON_SCREEN) == "b")
+    page.type("#start", "9:19.5", Keys.ENTER)
+    page.shows_colour("k")
+    browser.click("#replay")
+    browser.until(lambda: browser.text("#play, #time").startswith("Play 9:24.5"))
+    page.shows_colour("b")
+    page.drag("#timeline .close-up", 0.8, 0.9)
+    page.shows_colour("g")
+    start, end = (float(browser.find(box).get_property("value").removeprefix("9:")) for box in ("#start", "#end"))
+    assert end - start == pytest.approx(3, abs=0.3)
     assert browser.find("video").get_property("src").startswith("blob:") and not browser.overflows()
-    browser.press("jjjj")
-    browser.until(lambda: browser.run(COLOUR_ON_SCREEN) == "k")
-
-    browser.find("#question").clear()
-    browser.find("#question").send_keys("a zebra", Keys.ENTER)
-    browser.until(lambda: "Not found" in browser.text("#verdict"))
-    browser.find("#nowhere").click()
-    browser.until(lambda: "Never" in browser.text("#labels"))
-    assert sorted(session.workspace.labels()) == [(name, "a zebra", None) for name in sorted(session.library.indexed)]
 
 
-def test_empty_busy_and_error_states(browser, visit, new_session, monkeypatch):
-    gate, index = threading.Event(), Library.index
+def test_training_and_choosing_a_model(browser, visit, new_session, label, monkeypatch):
+    """Runs only pretend to train, and a library with a model answers as an untrained one does."""
+    gate, scores = threading.Event(), iter([None, 75, 50])
 
-    def slowly(library, progress, **options):
-        progress(0.25, "cam1/a.mp4")
+    def start(run, **_):
         gate.wait(120)
-        return index(library, progress, **options)
+        if score := next(scores):
+            (run / learn.MODEL).touch()
+            (run / learn.RESULT).write_text(json.dumps(dict(trained=score, untrained=25, answers=4, videos=2)))
+        return subprocess.Popen([sys.executable, "-S", "-c", ""])
 
-    def fail(run, root, **options):
-        gate.wait(120)
-        return subprocess.Popen([sys.executable, "-c", "raise SystemExit(1)"])
+    def use(library, checkpoint, progress):
+        library.checkpoint, library.revision = checkpoint, library.revision + 1
 
-    monkeypatch.setattr(Library, "index", slowly)
-    monkeypatch.setattr(learn, "start", fail)
-    server = visit(session := new_session(wait=False))
-    assert "No videos" in browser.text("#empty") and not browser.find("#ask").is_enabled()
-    browser.find("#rescan").click()
-    browser.run("dispatchEvent(new Event('focus'))")
-    browser.until(lambda: browser.text("#stage") == "Indexing 25% cam1/a.mp4")
+    monkeypatch.setattr(learn, "start", start)
+    monkeypatch.setattr(Library, "checkpoint", None)
+    monkeypatch.setattr(Library, "use", use)
+    page = visit(session := new_session())
+    page.ask("red", ONE)
+    browser.click("#tab-model")
+    assert browser.text("#unread") == "1 file could not be read" and "--checkpoint" not in browser.text("#command")
+    browser.click("#train")
+    page.shows("#error", "at least 4 answers")
+    session.labelling.add([label(session, video, "red", span) for video in (ONE, TWO) for span in ([0, 1], [2, 3])])
+    browser.click("#train")
+    page.shows("#training", "You can go on asking")
     gate.set()
-    session.indexing.wait()
-    browser.find("#train").click()
-    browser.until(lambda: "at least 4 answers" in browser.text("#error"))
-    for video in session.library.indexed:
-        session.relabel("red", add=[{"video": video, "span": span} for span in ([0, 1], [2, 3])])
-    gate.clear()
-    browser.find("#train").click()
-    browser.until(lambda: "Training for" in browser.text("#training"))
-    assert browser.text("#unread") == "1 file could not be read" and browser.text("#label-count") == "6 labels"
-    gate.set()
-    session.training.wait()
-    session.workspace.remember(result={"trained": 50, "untrained": 75, "answers": 4, "videos": 2, "accepted": False})
-    browser.run("dispatchEvent(new Event('focus'))")
-    browser.until(lambda: "log.txt" in browser.text("#result"))
-    session.training.error = None
-    browser.run("dispatchEvent(new Event('focus'))")
-    browser.until(lambda: "found 50%, the untrained one 75% (R1@0.3). It is worse" in browser.text("#result"))
-    server.shutdown()
-    browser.run("dispatchEvent(new Event('focus'))")
-    browser.until(lambda: "does not answer" in browser.text("#trouble"))
+    page.shows("#outcome", "log.txt")
+    browser.click("#train")
+    page.shows("#outcome", "75% of 4 questions in 2 videos that were held out in turn (R1@0.3). Untrained: 25%.")
+    best = str(session.library.checkpoint)
+    browser.click("#train")
+    page.shows("#outcome", "no better than an earlier model")
+    assert best in browser.text("#model-file") and f"--checkpoint {best}" in browser.text("#command")
+    browser.click("#models .use")
+    browser.until(lambda: best not in browser.text("#command"))
+    assert session.library.checkpoint.name == learn.MODEL
+    browser.click("#tab-ask")
+    page.shows("#verdict", "Your model was not taught a question like this")

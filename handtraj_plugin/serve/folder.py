@@ -1,0 +1,84 @@
+"""The served folder of videos, kept indexed while files come, go and change."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError
+from ..video.origin import fingerprint
+from .job import Job
+
+if TYPE_CHECKING:
+    from ..search.library import Library
+
+WATCH_SEC = 2.0
+_WATCH_SHARE = 0.02  # of the time at most, since a large or remote folder is slow to list
+
+
+class Folder:
+    def __init__(self, library: "Library", path: str | Path) -> None:
+        self.library, self.path, self.indexing = library, Path(path).absolute(), Job("Indexing")
+        self.passes = 0  # of indexing, after each of which more hands may be known
+        self._closed = threading.Event()
+        self._before_pass: Callable[[], None] = lambda: None
+
+    def start(self, before_pass: Callable[[], None]) -> None:
+        self._before_pass = before_pass
+        self.index()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.indexing.close()
+
+    def contents(self) -> dict[str, str]:
+        """The fingerprint of each video by name, whether or not it is indexed yet."""
+        contents = {}
+        for name, path in self.library.videos.items():
+            with suppress(InputError):  # it has gone since it was listed
+                contents[name] = fingerprint(path)
+        return contents
+
+    def name_of(self, content: str, name: str) -> str:
+        """The name of the indexed video with this fingerprint, which the page last knew as ``name``."""
+        self.library.drop_stale()
+        for candidate in sorted(self.library.indexed, key=name.__ne__):
+            with suppress(InputError, KeyError):
+                if fingerprint(self.library.videos[candidate]) == content:
+                    return candidate
+        raise InputError(f"{name} is not in the folder any more, or has been replaced.")
+
+    def status(self) -> dict[str, Any]:
+        self.library.drop_stale()
+        revision, contents = self.library.revision, self.contents()
+        return {
+            "path": str(self.path),
+            "revision": revision,
+            "passes": self.passes,
+            "videos": [{"video": name, "content": contents[name]} for name in self.library.indexed if name in contents],
+            "failed": list(self.library.failed.values()),
+            "indexing": self.indexing.status(),
+        }
+
+    def index(self) -> None:
+        self.indexing.start(self._index)
+
+    def _index(self) -> None:
+        """Frames come first, since the untrained model needs no hands."""
+        for stage, hands in (("Indexing", False), ("Tracking hands", True)):
+            self._before_pass()
+            self.library.index(partial(self.indexing.report, stage), hands=hands)
+            self.passes += 1
+
+    def _watch(self) -> None:
+        pause_sec = WATCH_SEC
+        while not self._closed.wait(pause_sec):
+            began = time.monotonic()
+            with suppress(InputError, OSError):  # an unplugged drive may come back
+                if not self.indexing.error and self.library.has_changes():
+                    self.index()
+            pause_sec = max(WATCH_SEC, (time.monotonic() - began) / _WATCH_SHARE)

@@ -1,0 +1,124 @@
+"""The models that can answer on the page, and which of them does."""
+
+import json
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import InputError
+from .folder import Folder
+from .job import Job
+from .learn import MODEL, RESULT
+from .workspace import Workspace
+
+UNTRAINED, GIVEN = "untrained", "given"  # the other models are named by their runs
+
+
+class Score(NamedTuple):
+    """R1@0.3 in percent, on ``answers`` questions of ``videos`` that were held out in turn."""
+
+    trained: float
+    untrained: float
+    answers: int
+    videos: int
+
+    @property
+    def rank(self) -> tuple[float, int]:
+        """Of two equal scores, the one on more questions is the surer."""
+        return round(self.trained, 6), self.answers
+
+    @property
+    def beats_untrained(self) -> bool:
+        return round(self.trained, 6) > round(self.untrained, 6)
+
+
+class Model(NamedTuple):
+    checkpoint: Path | None
+    score: Score | None = None
+
+
+class Models:
+    """``flags`` are what ``handtraj ask`` needs, besides a checkpoint, to answer as the page does."""
+
+    def __init__(self, folder: Folder, workspace: Workspace, flags: Sequence[str] = ()) -> None:
+        self.runs, self.switching = workspace.path / "runs", Job("Changing the model")
+        self._folder, self._workspace, self._flags = folder, workspace, flags
+        self._library, self._given = folder.library, folder.library.checkpoint
+
+    def resume(self) -> None:
+        """Take up the model that was chosen last time, unless another was given."""
+        state = self._workspace.state()
+        if self._given is None and state.get("is_own") and state.get("model"):
+            try:
+                self._library.use(self._workspace.path / state["model"])
+            except InputError as error:
+                self.switching.error = f"The model trained on your labels cannot be used: {error}"
+
+    def all(self) -> dict[str, Model]:
+        """By name, the newest first."""
+        trained = {path.parent.name: Model(path, _score(path.parent)) for path in self.runs.glob(f"*/{MODEL}")}
+        given = {GIVEN: Model(self._given)} if self._given and self._name(self._given, trained) is None else {}
+        return dict(sorted(trained.items(), reverse=True)) | given | {UNTRAINED: Model(None)}
+
+    def status(self) -> dict[str, Any]:
+        models, checkpoint = self.all(), self._library.checkpoint
+        flags = ["--checkpoint", str(checkpoint.absolute())] if checkpoint else []
+        words = ["handtraj", "ask", str(self._folder.path), "When did I pour the milk?", *flags, *self._flags]
+        return {
+            "all": [{"name": name, "score": one.score and one.score._asdict()} for name, one in models.items()],
+            "in_use": self._name(checkpoint, models),
+            "file": checkpoint and str(checkpoint.absolute()),
+            "command": subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words),
+            "switching": self.switching.status(),
+        }
+
+    def choose(self, name: str) -> None:
+        """The model in use goes on answering until this one is ready."""
+        if name not in self.all():
+            raise InputError("There is no such model.")
+        if not self.switching.start(partial(self._use, name, self.switching)):
+            raise InputError("Another model is being loaded. Choose again when it is ready.")
+
+    def consider(self, name: str, job: Job) -> str:
+        """Take up a new model if it is the best. Returns "best", or what stays ahead of it."""
+        models = self.all()
+        score, in_use = models.pop(name).score, self._name(self._library.checkpoint, models)
+        if not (score and score.beats_untrained):
+            return UNTRAINED
+        rivals = [
+            one.score for key, one in models.items() if one.score and (one.score.beats_untrained or key == in_use)
+        ]
+        if any(rival.rank >= score.rank for rival in rivals):
+            return "earlier"
+        if self._given and self._library.checkpoint == self._given:  # it has not been compared with that one
+            return GIVEN
+        self._use(name, job)
+        return "best"
+
+    def _use(self, name: str, job: Job) -> None:
+        checkpoint = self.all()[name].checkpoint
+        self._library.use(checkpoint, partial(job.report, "Preparing the videos for the model"))
+        self.switching.error = None
+        if checkpoint is None:
+            self._workspace.remember(is_own=False)
+        elif name != GIVEN:
+            self._workspace.remember(is_own=True, model=checkpoint.relative_to(self._workspace.path).as_posix())
+
+    @staticmethod
+    def _name(checkpoint: Path | None, models: dict[str, Model]) -> str | None:
+        place = checkpoint and checkpoint.resolve()
+        return next(
+            (name for name, one in models.items() if (one.checkpoint and one.checkpoint.resolve()) == place), None
+        )
+
+
+def _score(run: Path) -> Score | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):  # the model is of use without it
+        result = json.loads((run / RESULT).read_bytes())
+        return Score(float(result["trained"]), float(result["untrained"]), result["answers"], result["videos"])
+    return None

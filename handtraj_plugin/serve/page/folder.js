@@ -1,0 +1,17 @@
+// The line about the folder, and its indexing.
+
+import { guarded, say, showProgress, warn } from "./controls.js";
+import { $, counted, element } from "./drawing.js";
+import { folder, send } from "./server.js";
+
+folder.watch(({ path, videos, failed, indexing }) => {
+  say("folder", `${counted(videos.length, "video")} in ${path}`);
+  warn("folder-trouble", indexing.error);
+  showProgress("indexing", indexing.running);
+  $("rescan").hidden = Boolean(indexing.running);
+  $("unread").hidden = !failed.length;
+  $("unread").firstChild.textContent = `${counted(failed.length, "file")} could not be read`;
+  $("unread").lastChild.replaceChildren(...failed.map((message) => element("li", "", message)));
+});
+
+$("rescan").onclick = guarded(() => send("index"));

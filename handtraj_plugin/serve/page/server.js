@@ -1,0 +1,66 @@
+// What the server knows, kept up to date.
+
+import { warn } from "./controls.js";
+import { request } from "./request.js";
+import { Watched } from "./watched.js";
+
+export const folder = new Watched();
+export const videos = new Watched([]); // those that can be searched and played
+export const sheet = new Watched(); // where the labels are, and any trouble with their files
+export const labels = new Watched([]);
+export const changes = new Watched(); // of the labels
+export const models = new Watched();
+export const training = new Watched();
+
+const STEPS_AT_ONCE = 30;
+let stepsWanted = STEPS_AT_ONCE;
+let listedFor = null; // what the labels were last fetched for
+let queue = Promise.resolve();
+
+/** One at a time and in order, so that an old reply never overwrites a newer one. */
+const inTurn = (work) => (queue = queue.catch(() => {}).then(work));
+
+async function fetchAll() {
+  try {
+    const status = await request("status");
+    const wanted = JSON.stringify([status.labels, status.folder.revision, status.folder.passes, stepsWanted]);
+    if (wanted !== listedFor && !status.labels.error) {
+      const { labels: all, ...history } = await request(`labels?steps=${stepsWanted}`);
+      listedFor = wanted;
+      labels.set(all);
+      changes.set(history);
+    }
+    videos.set(status.folder.videos);
+    folder.set(status.folder);
+    sheet.set(status.labels);
+    models.set(status.models);
+    training.set(status.training);
+    warn("unreachable", null);
+  } catch (error) {
+    warn("unreachable", error.message);
+  }
+}
+
+export const refresh = () => inTurn(fetchAll);
+
+/** Asks for a change, and returns the reply once the page shows its result. */
+export const send = (path, body = {}) =>
+  inTurn(() =>
+    request(path, body).finally(() => {
+      listedFor = null;
+      return fetchAll();
+    }),
+  );
+
+export function fetchEarlierChanges() {
+  stepsWanted += STEPS_AT_ONCE;
+  return refresh();
+}
+
+export async function poll() {
+  await refresh();
+  const jobs = [folder.value?.indexing, training.value, models.value?.switching];
+  setTimeout(poll, jobs.some((job) => job?.running) ? 500 : 1500);
+}
+
+window.onfocus = refresh; // timers run slowly in a tab that is out of sight

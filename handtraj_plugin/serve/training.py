@@ -1,0 +1,105 @@
+"""The page's Train button: from labels to a run's folder, and on to the process that learns from it."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..apis.extract import extract_text
+from ..errors import InputError
+from ..fileio.annotations import Label, clip_uids, write_labels
+from ..fileio.data_root import DataRoot
+from ..fileio.hands import write_hands
+from . import learn
+from .folder import Folder
+from .job import Job
+from .labels.following import Videos
+from .labels.row import Row
+from .labels.store import LabelStore
+from .models import Models
+
+MIN_ANSWERS = 4
+_POLL_SEC = 0.2
+
+
+class Training:
+    """``options`` are the ``device`` and ``cfg_options`` of each run."""
+
+    def __init__(self, folder: Folder, store: LabelStore, models: Models, options: Mapping[str, Any]) -> None:
+        self.job = Job("Training")
+        self._folder, self._store, self._models, self._options = folder, store, models, options
+        self._outcome: dict[str, Any] | None = None
+
+    def status(self) -> dict[str, Any]:
+        return self.job.status() | {"outcome": self._outcome}
+
+    def start(self) -> None:
+        rows, library, videos = list(self._store.rows().values()), self._folder.library, Videos(self._folder.contents())
+        readable = [row for row in rows if videos.has(row) and row.video not in library.failed]
+        if waiting := {row.video for row in readable} - (set(library.indexed) - set(library.partial)):
+            raise InputError(f"{min(waiting)} has labels and is not fully indexed yet. Train when it is.")
+        labels = _usable(readable, lost=len(rows) - len(readable))
+        left_out = {"lost": len(rows) - len(readable), "unanswered": len(readable) - len(labels)}
+        self.job.start(partial(self._train, labels, left_out))
+
+    def _train(self, labels: Sequence[Label], left_out: dict[str, int]) -> None:
+        self._outcome = None
+        (runs := self._models.runs).mkdir(exist_ok=True)
+        run = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=runs))
+        try:
+            has_hands = self._write_root(DataRoot(run / learn.DATA), labels)
+            config = "small/handtraj_match" if has_hands else "small/match"
+            self._await(learn.start(run, config=config, videos=len({one.video for one in labels}), **self._options))
+        finally:
+            shutil.rmtree(run / learn.SCRATCH, ignore_errors=True)
+        learn.require_success(run)
+        for earlier in runs.glob(f"*/{learn.DATA}"):  # the latest stays, for training from the command line
+            if earlier.parent != run:
+                shutil.rmtree(earlier, ignore_errors=True)
+        self._outcome = {"model": run.name, "verdict": self._models.consider(run.name, self.job), "left_out": left_out}
+
+    def _write_root(self, root: DataRoot, labels: Sequence[Label]) -> bool:
+        """The labels, their videos' features and hands, and their questions. Returns whether there are hands."""
+        library = self._folder.library
+        write_labels(root.folder("annotations") / "train.csv", labels)
+        for name, clip_uid in clip_uids(label.video for label in labels).items():
+            clip = library.training_clip(name, partial(self.job.report, "Preparing", video=name))
+            root.video.write(clip_uid, clip.features)
+            if clip.hands:
+                write_hands(root.hands_path(clip_uid), clip.hands)
+        root.video.write_meta(clip.meta)
+        extract_text(root, library.encoder)
+        return clip.hands is not None
+
+    def _await(self, process: "subprocess.Popen[bytes]") -> None:
+        try:
+            while process.returncode is None:
+                self.job.report("Training")
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SEC)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _usable(rows: Sequence[Row], *, lost: int) -> list[Label]:
+    """The labels of those videos that have an answer. Raises if they cannot give a held-out score."""
+    answers = [row for row in rows if row.span_sec]
+    answered = {row.video for row in answers}
+    aside = f" Labels that do not count, because their video is missing or cannot be read: {lost}." if lost else ""
+    if len(answers) < MIN_ANSWERS:
+        raise InputError(
+            f"Training needs at least {MIN_ANSWERS} answers marked as right, in two or more videos."
+            f" You have {len(answers)}.{aside}"
+        )
+    if len(answered) < 2:
+        raise InputError(
+            "All your answers are in one video. Mark some in a second one:"
+            f" the model is tested on videos that it did not learn from.{aside}"
+        )
+    return [Label(row.video, row.question, row.span_sec) for row in rows if row.video in answered]

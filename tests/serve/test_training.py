@@ -1,0 +1,111 @@
+"""The Train button, and which model answers afterwards."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from handtraj_plugin import InputError
+from handtraj_plugin.extractors.hands import has_mediapipe
+from handtraj_plugin.search import library
+from handtraj_plugin.serve import learn
+
+pytest_plugins = ["tests.media", "tests.served"]
+
+ONE, TWO = "cam1/a.mp4", "cam2/a.mp4"
+LABELS = [
+    (ONE, "red", [1, 4]),
+    (ONE, "some red", [1, 4]),
+    (TWO, "green", [0, 3]),
+    (TWO, "some green", [0, 3]),
+    (TWO, "red", None),
+]
+
+
+def train(session):
+    session.training.start()
+    session.training.job.wait()
+    assert session.training.job.error is None
+    return session.training.status()["outcome"]
+
+
+def choose(session, name):
+    session.models.choose(name)
+    session.models.switching.wait()
+    assert session.models.status()["in_use"] == name
+
+
+def test_training_says_what_labels_it_lacks(new_session, own_videos, label):
+    session = new_session(own_videos)
+    session.labelling.add([label(session, *one) for one in LABELS[:2]])
+    with pytest.raises(InputError, match=r"at least 4 answers marked as right.*You have 2\."):
+        session.training.start()
+    session.labelling.add([label(session, *one) for one in [*LABELS, (ONE, "a", [0, 1]), (ONE, "b", [0, 1])]])
+    (own_videos / TWO).unlink()
+    with pytest.raises(InputError, match=r"in one video.*video is missing or cannot be read: 3"):
+        session.training.start()
+    with pytest.raises(InputError, match="not fully indexed"):
+        new_session(own_videos, wait=False).training.start()
+
+
+def test_the_best_model_stays_in_use_and_any_can_be_chosen(
+    new_session, label, odd_name, handtraj, colours, monkeypatch
+):
+    """One model is really trained, with hands. The later runs are copies of it with other scores."""
+    monkeypatch.setattr(library, "has_mediapipe", has_mediapipe)
+    session = new_session(ask_flags=colours)
+    session.labelling.add([label(session, *one) for one in [*LABELS, (odd_name, "red", None)]])
+    outcome = train(session)
+    first = session.models.runs / outcome["model"]
+    assert outcome["verdict"] == "untrained" and outcome["left_out"] == {"lost": 0, "unanswered": 1}
+    assert session.models.all()[first.name].score == (100, 100, 4, 2) and session.library.checkpoint is None
+    assert handtraj("check", "small/handtraj_match", "--data-root", first / "data")[0] == 0
+
+    choose(session, first.name)
+    answer = session.ask("red")
+    assert answer["source"] == "trained" and answer["moments"][0]["video"] == ONE
+    assert new_session().ask("red") == answer
+    words = ["red" if "milk" in word else word for word in shlex.split(session.models.status()["command"])]
+    (asked,) = json.loads(handtraj(*words[1:], "--json")[1])
+    assert asked["spans"][0][:2] == pytest.approx(answer["moments"][0]["span"], abs=0.01)
+    choose(session, "untrained")
+
+    def train_to(trained, answers=4):
+        def start(run, **_):
+            shutil.copytree(first, run, dirs_exist_ok=True)
+            result = {"trained": trained, "untrained": 25, "answers": answers, "videos": 2}
+            (run / learn.RESULT).write_text(json.dumps(result))
+            return subprocess.Popen([sys.executable, "-c", ""])
+
+        monkeypatch.setattr(learn, "start", start)
+        return train(session)
+
+    best = train_to(75)
+    assert [best["verdict"], train_to(50)["verdict"], train_to(75)["verdict"]] == ["best", "earlier", "earlier"]
+    assert new_session().models.status()["in_use"] == best["model"]
+    assert train_to(75, answers=8)["model"] == session.models.status()["in_use"]
+    assert len(session.models.all()) == 6 and len(list(session.models.runs.glob("*/data"))) == 1
+
+    session.library.checkpoint.unlink()
+    status = new_session().models.status()
+    assert "cannot be used" in status["switching"]["error"] and status["in_use"] == "untrained"
+
+
+def test_the_labels_fit_a_data_root_extracted_from_the_folder(
+    handtraj, new_session, own_videos, label, odd_name, colours, tmp_path
+):
+    (own_videos / "broken.mp4").unlink()
+    session = new_session(own_videos)
+    session.labelling.add([label(session, *one) for one in [*LABELS, (odd_name, "-red", None)]])
+    (root := tmp_path / "root").mkdir()
+    shutil.copy(session.labelling.store.path, root)
+    for command in (
+        ["extract", "video", own_videos, *colours],
+        ["extract", "text", *colours],
+        ["check", "small/match"],
+    ):
+        status, out, err = handtraj(*command, "--data-root", root)
+        assert status == 0, out + err
