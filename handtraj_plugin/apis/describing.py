@@ -61,7 +61,7 @@ def describe(
 def format_description(description: Mapping[str, Any]) -> str:
     """A config file, with the table as a comment at its end."""
     parts, sample = description["parts"], description["sample"]
-    total = {key: sum(part[key] or 0 for part in parts) for key in ("parameters", "flops")}
+    total: dict[str, Any] = {key: sum(part[key] or 0 for part in parts) for key in ("parameters", "flops")}
     rows = [
         [part["name"], f"{part['parameters']:,}", f"{part['flops'] / 1e6:,.1f}" if sample else ""]
         for part in (*parts, dict(total, name="Total"))

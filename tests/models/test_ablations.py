@@ -55,7 +55,6 @@ def test_an_ablation_differs_from_the_papers_model_in_its_option_alone(size):
         for name, options in ablations.items():
             expected = load_config(f"{size}/handtraj")
             expected.merge_from_dict({f"model.{part}": options})
-            del expected["chosen_options"]
             assert load_config(f"{size}/handtraj_{name}").to_dict() == expected.to_dict()
 
 

@@ -81,7 +81,7 @@ class TrajectoryEncoder(nn.Module):
         self.mask_undetected = mask_undetected
         self.window, self.presence_only = window, presence_only
         self.register_buffer("slopes", head_slopes(slopes, num_heads), persistent=False)
-        self.register_buffer("leads", head_slopes(leads and [*leads * num_heads][:num_heads], num_heads))
+        self.register_buffer("leads", head_slopes(leads and ([*leads] * num_heads)[:num_heads], num_heads))
         self.register_buffer("enlarged_radius", torch.tensor(_ENLARGED_RADIUS) if enlarge else None)
         self.register_buffer("centre", torch.tensor(_HAND_CENTRE), persistent=False)
         count = 1 if shared_projection else num_landmarks
