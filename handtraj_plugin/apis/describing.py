@@ -23,6 +23,7 @@ from ..structures import HandTrack, Query
 from .testing import choose_test_split
 
 _STEPS, _TOKENS = 900, 12  # as in Ego4D, whose clips last eight minutes
+_WIDTHS = dict(video_dim=2304, text_dim=512)
 
 logger = logging.getLogger("handtraj_plugin")
 
@@ -75,10 +76,8 @@ def format_description(description: Mapping[str, Any]) -> str:
 
 
 def _made_up(cfg: Config) -> dict | None:
-    widths = dict(_widths(cfg.model))
-    if len(widths) < 2:
-        logger.warning("FLOPs need --data-root, as the config does not give video_dim and text_dim.")
-        return None
+    """The widths are the config's, or else Ego4D's, which the model is then given."""
+    set_feature_widths(cfg, widths := _WIDTHS | dict(_widths(cfg.model)))
     rng, options = np.random.default_rng(0), cfg.test_dataloader.dataset
     video, text = (
         rng.random(shape, np.float32) for shape in ((_STEPS, widths["video_dim"]), (_TOKENS, widths["text_dim"]))

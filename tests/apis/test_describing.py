@@ -1,6 +1,8 @@
 """``handtraj config``."""
 
 import json
+import shutil
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -42,6 +44,12 @@ def test_what_is_printed_is_a_config_with_its_cost(handtraj, tmp_path):
     expected.model.neck.gate = None
     assert status == 0 and merged.to_dict() == expected.to_dict()
     assert all(f"\n# {start}" in out for start in ("stream_encoders.gaze", "neck", "Total", "For one question"))
+
+
+def test_a_model_of_ones_own_needs_no_widths(handtraj, tmp_path):
+    project = shutil.copytree(Path(__file__).parents[2] / "examples/own_project", tmp_path / "own")
+    parts = json.loads(handtraj("config", project / "model_config.py", "--json")[1])["parts"]
+    assert parts[0] == dict(name="video", parameters=2305 * 64, flops=2 * 900 * 2304 * 64)
 
 
 def test_a_data_root_gives_the_widths_and_the_clip(handtraj, data_root):

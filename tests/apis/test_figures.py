@@ -42,7 +42,7 @@ def test_each_question_gets_a_figure_of_the_answer_that_was_scored(handtraj, che
         assert {"Score", "Truth", "Span 5", "Hands", "Mean gate", "hands 2"} <= set(texts)
 
 
-@pytest.mark.parametrize("span, frames", [((1, 3), 5), ((4, 6), 10)])
+@pytest.mark.parametrize("span, frames", [((1, 3), 5), ((4, 8), 10)])
 def test_a_miss_also_shows_the_true_frames(own_root, colour_video, tmp_path, span, frames):
     colour_video(own_root / f"clips/{CLIP}.mp4", "rgb")
     assert drawn(own_root, tmp_path / "figures", span)[1] == frames
