@@ -8,10 +8,11 @@ from typing import Any
 from ..evaluation.compare import compare
 from ..evaluation.compare_format import comparison_notes, comparison_tables
 from ..evaluation.groups import NO_TEMPLATE, group_of
-from ..evaluation.recall import align, evaluate, metrics_of, outcomes, score_notes, score_table
+from ..evaluation.recall import align, by_question, evaluate, metrics_of, outcomes, score_notes, score_table
+from ..evaluation.scoring import choose_scoring
 from ..fileio.atomic import write_text
 from ..fileio.overwrite import refuse_overwrite, require_writable
-from ..structures import Prediction, Query
+from ..structures import Prediction, Query, all_answers
 from .cards import HandsByClip, build_cards
 from .page import Panel, render_page
 
@@ -38,7 +39,9 @@ def write_report(
     """
     refuse_overwrite(out, (videos or {}).values())
     require_writable(out)
-    aligned, rivals = align(predictions, queries), align(baseline or [], queries)
+    rows, aligned, rivals = queries, align(predictions, queries), align(baseline or [], queries)
+    if is_scored := any(row.span_sec for row in rows) and all(row.is_labelled for row in rows):
+        (queries, aligned), (_, rivals) = _questions(rows, aligned), _questions(rows, rivals)
     clips, cards, notes = build_cards(queries, aligned, hands, videos or {})
     has_templates = any(query.template for query in queries)
     for card, query, rival in zip(cards, queries, rivals, strict=True):
@@ -46,15 +49,15 @@ def write_report(
         if rival is not None and len(rival.spans_sec):
             card["baseline"] = [round(float(time_sec), 2) for time_sec in rival.spans_sec[0]]
     headline, panels = {}, []
-    if any(query.span_sec for query in queries) and all(query.is_labelled for query in queries):
-        scores = evaluate(predictions, queries)
+    if is_scored:
+        scores = evaluate(predictions, rows)
         _add_hits(cards, aligned, queries, with_groups=bool(scores["groups"]))
         figures = {name: f"{scores['overall'][name]:.2f}%" for name in metrics_of(scores)}
         headline = {"Questions": f"{scores['overall']['n']:,}", **figures}
         notes += _scoring_notes(scores, cards, queries)
         panels = _score_panels(scores, unfolded=baseline is None)
         if baseline is not None:
-            panels = _comparison_panels(compare([baseline], [predictions], queries)) + panels
+            panels = _comparison_panels(compare([baseline], [predictions], rows)) + panels
             for card, (hit, _) in zip(cards, _judged(rivals, queries, 0), strict=True):
                 card["baseline_hit1"] = hit
     for card, query in zip(cards, queries, strict=True):
@@ -63,6 +66,18 @@ def write_report(
     write_text(
         out, render_page(title=title, notes=[note, " ".join(notes)], headline=headline, panels=panels, data=data)
     )
+
+
+def _questions(
+    rows: Sequence[Query], aligned: Sequence[Prediction | None]
+) -> tuple[list[Query], list[Prediction | None]]:
+    """Rows that are scored as one question get one card, which has all their answers."""
+    scoring = choose_scoring(rows)
+    predictions, queries, _ = by_question(aligned, rows, scoring)
+    if scoring.each_once:
+        others = {row.uid: spans[1:].tolist() for row, spans in zip(rows, all_answers(rows), strict=True)}
+        queries = [replace(query, more_spans_sec=tuple(map(tuple, others[query.uid]))) for query in queries]
+    return queries, predictions
 
 
 def _add_hits(

@@ -108,8 +108,8 @@ def test_mistakes_get_one_message(root, report):
 
 @pytest.fixture
 def queries():
-    fields = {"text": MARKUP, "template": MARKUP, "span_sec": (1, 2), "duration_sec": 9}
-    return [Query(clip_uid=MARKUP, annotation_uid="a", query_idx=index, **fields) for index in range(45)]
+    fields = {"clip_uid": MARKUP, "annotation_uid": "a", "template": MARKUP, "span_sec": (1, 2), "duration_sec": 9}
+    return [Query(text=MARKUP + "!" * index, query_idx=index, **fields) for index in range(45)]
 
 
 def test_text_stays_text(queries, tmp_path):

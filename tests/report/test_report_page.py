@@ -37,7 +37,7 @@ def predict(query, *spans):
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
-    """Fifty questions: the first eight are each a case of their own, and the rest are missed."""
+    """Fifty rows, of which two are one question. The first are each a case of their own, and the rest are missed."""
     common = {"clip_uid": "bed4f00d-0bed", "annotation_uid": "c0ffee-bed", "span_sec": HIT, "duration_sec": 60}
     queries = [Query(query_idx=index, text=f"Cup {index}?", template=LONG, **common) for index in range(50)]
     changes = [
@@ -50,7 +50,7 @@ def address(tmp_path_factory):
         {"text": "Twice?", "span_sec": (30, 35)},
     ]
     queries[:7] = [replace(query, **change) for query, change in zip(queries, changes, strict=False)]
-    spans = {0: [HIT], 1: [MISS, MISS, HIT, MISS, MISS], 2: [], 5: [HIT]}
+    spans = {0: [HIT], 1: [MISS, MISS, HIT, MISS, MISS], 2: [], 5: [HIT], 6: [HIT]}
     predictions = [predict(query, *spans.get(query.query_idx, [MISS])) for query in queries if query.query_idx != 3]
     out = tmp_path_factory.mktemp("report") / "r.html"
     write_report(out, predictions, queries, title=MARKUP, baseline=[predict(queries[1], HIT)])
@@ -72,18 +72,18 @@ def test_cards_say_what_happened(browser, address):
     assert "Also at 0:30.0\N{EN DASH}0:35.0" in browser.text("article:nth-child(6) .facts")
     assert len(browser.texts("article:nth-child(6) .answer .bar")) == 2
     assert browser.texts("h1, article:first-child h2") == [MARKUP, MARKUP] and not browser.texts("img")
-    assert browser.texts(".headline dd")[:2] == ["49", "4.08%"]
-    assert browser.texts("details[open] tbody tr:first-child td")[:5] == ["R1@0.3", "49", "2.04%", "4.08%", "+2.04"]
+    assert browser.texts(".headline dd")[:2] == ["48", "4.17%"]
+    assert browser.texts("details[open] tbody tr:first-child td")[:5] == ["R1@0.3", "48", "2.08%", "4.17%", "+2.08"]
     assert "Difference (points)" in browser.texts("th")
     assert min(browser.run(CONTRASTS)) >= 4.5
 
 
 def test_outcomes_are_exclusive_and_search_skips_the_inside_of_ids(browser, address):
     browser.open(address)
-    for outcome, count in {"found": 2, "top5": 1, "missed": 44, "absent": 1, "none": 2, "": 50}.items():
+    for outcome, count in {"found": 2, "top5": 1, "missed": 43, "absent": 1, "none": 2, "": 49}.items():
         browser.choose("#outcome", outcome)
         assert browser.text("#count").endswith(f" of {count}")
-    for search, count in {"bed": 1, "the WHO": 1, "bed4f00d": 49, "kitchen": 1, "bed4f00d twice": 2}.items():
+    for search, count in {"bed": 1, "the WHO": 1, "bed4f00d": 48, "kitchen": 1, "bed4f00d twice": 1}.items():
         typing = "const box = document.getElementById('search'); box.value = arguments[0]; "
         browser.run(typing + "box.dispatchEvent(new Event('input'))", search)
         assert browser.text("#count").endswith(f" of {count}")
@@ -92,7 +92,7 @@ def test_outcomes_are_exclusive_and_search_skips_the_inside_of_ids(browser, addr
 def test_the_outcome_menu_counts_what_the_other_filters_leave(browser, address):
     browser.open(address)
     counts = "return [...document.querySelectorAll('#outcome option')].slice(1, 4).map((option) => option.text)"
-    assert browser.run(counts) == ["Found (2)", "In top 5 (1)", "Missed (44)"]
+    assert browser.run(counts) == ["Found (2)", "In top 5 (1)", "Missed (43)"]
     browser.choose("#kind", "template:(no template)")
     assert browser.run(counts) == ["Found (1)", "In top 5 (0)", "Missed (0)"]
 
@@ -123,7 +123,7 @@ def test_on_a_phone(browser, address):
     browser.open(address)
     browser.narrow()
     browser.find("#below .next").click()
-    assert browser.texts("h2")[0] == "Cup 20?"
+    assert browser.texts("h2")[0] == "Cup 21?"
     assert 0 <= browser.run("return document.querySelector('article').getBoundingClientRect().top") < 400
     browser.choose("#kind", f"template:{LONG}")
     assert browser.text("#chosen-kind") == LONG and not browser.overflows()

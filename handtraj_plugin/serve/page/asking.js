@@ -2,9 +2,9 @@
 
 import { answer, isSearching, search } from "./answer.js";
 import { button, guarded, once } from "./controls.js";
-import { draft, open, opened } from "./draft.js";
+import { draft, open } from "./draft.js";
 import { $, badge, counted, element, range } from "./drawing.js";
-import { labelsOf, questionKey, sameOccurrence } from "./label.js";
+import { labelsOf, sameOccurrence } from "./label.js";
 import { videoAddress } from "./request.js";
 import { asked, go, view } from "./route.js";
 import { folder, labels, models, send, videos } from "./server.js";
@@ -20,7 +20,7 @@ const CHANCES = [
 
 const moments = new Watched([]); // of the answer, in videos that are still there
 let marks = []; // for each moment, what shows whether it is open and whether it is labelled
-let offered = null; // the question and the opening, when a first moment was last opened unasked
+let hasOffered = false; // a first moment for this question
 
 function confidenceWords({ confidence }, rank) {
   if (rank) return "Another guess";
@@ -31,7 +31,7 @@ function confidenceWords({ confidence }, rank) {
 }
 
 /** A moment that has been corrected opens as it was corrected. */
-const openMoment = (moment, play) => open(sameOccurrence(moment) ?? moment, { play });
+const openMoment = (moment, options) => open(sameOccurrence(moment) ?? moment, options);
 
 function momentItem(moment, rank) {
   const { video, span, sureness, source } = moment;
@@ -45,7 +45,7 @@ function momentItem(moment, rank) {
     element("span", "about source", `From the ${source} model`),
   ];
   const picture = image ?? Object.assign(new Image(), { src, alt: "" });
-  const item = button("moment panel", () => openMoment(moment, true), picture, element("span", "", ...words));
+  const item = button("moment panel", () => openMoment(moment, { play: true }), picture, element("span", "", ...words));
   marks.push(() => {
     const [label, now] = [sameOccurrence(moment), draft.value];
     right.hidden = !label;
@@ -58,11 +58,9 @@ function momentItem(moment, rank) {
 function offerFirst() {
   const [first] = moments.value;
   if (!first || view.value !== "ask") return;
-  const isInUse = player.playing || draft.value?.isUnsaved || $("viewer").matches(":hover, :focus-within");
-  const isOfThis = offered?.question === first.question && questionKey(draft.value?.question ?? "") !== "";
-  if (isOfThis && (offered.opening !== opened.value || isInUse) && draft.value?.span) return;
-  openMoment(first, false);
-  offered = { question: first.question, opening: opened.value };
+  const isInUse = !draft.value.isOffer || player.playing || $("viewer").matches(":hover, :focus-within");
+  if (!hasOffered || !isInUse) openMoment(first, { isOffer: true });
+  hasOffered = true;
 }
 
 function verdictWords() {
@@ -110,16 +108,16 @@ watchAll([asked, answer, isSearching, folder, models], () => {
   if (words.textContent !== $("verdict").textContent) $("verdict").replaceChildren(words);
 });
 asked.watch((question) => {
-  if (question || offered) $("question").value = question;
-  offered = null;
+  if (question || hasOffered) $("question").value = question;
+  hasOffered = false;
 });
-view.watch(() => offered || offerFirst());
+view.watch(() => hasOffered || offerFirst());
 
 $("asking").onsubmit = guarded((event) => {
   event.preventDefault();
   const question = $("question").value.trim();
   if (question !== asked.value) return go({ question });
-  offered = null;
+  hasOffered = false;
   offerFirst();
   return search();
 });

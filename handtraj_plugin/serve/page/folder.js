@@ -6,6 +6,7 @@ import { folder, send } from "./server.js";
 
 folder.watch(({ path, videos, failed, indexing }) => {
   say("folder", `${counted(videos.length, "video")} in ${path}`);
+  $("folder").title = path;
   warn("folder-trouble", indexing.error);
   showProgress("indexing", indexing.running);
   $("rescan").hidden = Boolean(indexing.running);

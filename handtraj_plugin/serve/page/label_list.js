@@ -37,7 +37,7 @@ export class LabelList {
   }
 
   #item(label, name, canPlay) {
-    const words = [element("b", "", label.span ? range(label.span) : "Never"), ` ${name}`];
+    const words = [element("b", "", label.span ? range(label.span) : "Never"), " ", element("span", "name", name)];
     const notes = Object.entries(label.notes).map(([column, text]) => `${column}: ${text}`);
     const about = [...notes, label.has_video ? "" : "Its video is missing"].filter(Boolean).join(" · ");
     const text = element("span", "words", ...words, about && element("span", "about", about));
