@@ -184,7 +184,7 @@ def _inspect_source(
 
 
 def _inspect_text(dataset: NLQDataset, findings: Findings, widths: dict[str, int], budget: Budget) -> None:
-    store, shapes, queries = dataset.text, {}, []
+    store, shapes, queries, kind = dataset.text, {}, [], None
     with findings.catching():
         queries, kind = [query for query in dataset.queries if query.uid in store], store.meta.kind
     for query in takewhile(lambda _: budget, queries):

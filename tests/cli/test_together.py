@@ -18,6 +18,7 @@ from handtraj_plugin.apis import study
 from handtraj_plugin.apis.extract import extract_text
 from handtraj_plugin.apis.untrained import test_untrained as untrained
 from handtraj_plugin.datasets import nlq_dataset
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.extractors.cache import VideoCache
 from handtraj_plugin.extractors.encoders import FrozenEncoder
 from handtraj_plugin.extractors.entries import Entries
@@ -115,7 +116,7 @@ def test_test_takes_metrics_and_any_answer(handtraj, root):
 
 def test_a_checkpoint_in_a_configs_place_is_named(root):
     with pytest.raises(InputError, match="is a model, where a config is due"):
-        apis.load_config(root / "run/last.pth")
+        load_config(root / "run/last.pth")
 
 
 @pytest.mark.parametrize("checkpoint", [None, "run/last.pth"])
@@ -125,13 +126,15 @@ def test_ask_refuses_an_unknown_part(root, checkpoint):
         NLQInferencer(checkpoint=checkpoint and root / checkpoint, **options)("hall", "red", data_root=root)
 
 
-def test_ask_follows_the_checkpoints_method_and_testing_on_another_warns(day, root, tmp_path, caplog):
+def test_ask_follows_the_checkpoints_method_and_testing_on_another_is_refused(day, root, tmp_path):
     library = NLQInferencer(checkpoint=root / "run/last.pth", encoder=Colours("colours")).library(day)
     library.index()
     assert library.clip("hall.mp4", hands=False).meta.extra["method"] == "fast"
     DataRoot(shutil.copytree(root, tmp_path / "root")).video.write_meta(FeatureMeta("colours", 0.5))
-    apis.test(root / "run/last.pth", data_root=tmp_path / "root")
-    assert "was trained on fast video features, and these are exact" in caplog.text
+    options = dict(data_root=tmp_path / "root", split="train")
+    with pytest.raises(InputError, match="the method fast, not exact"):
+        apis.test(root / "run/last.pth", **options)
+    assert apis.test(root / "run/last.pth", **options, cfg_options={"dataset.allow_misfit": True})
 
 
 def test_a_video_with_a_new_date_is_encoded_again(day, tmp_path):
@@ -162,12 +165,12 @@ def test_the_server_keeps_a_given_checkpoint_and_can_return_to_it(day, root, tmp
         assert library.checkpoint == expected and session.ask("red")["moments"]
 
 
-def test_groundnlq_without_a_shared_space_always_says_found(root, tiny, tmp_path):
+def test_groundnlq_without_a_shared_space_cannot_tell_whether_it_is_found(root, tiny, tmp_path):
     other = DataRoot(shutil.copytree(root, tmp_path / "root"))
     other.video.write_meta(FeatureMeta("other", 0.5))
     checkpoint = apis.train("small/groundnlq", other.path, work_dir=tmp_path, progress=False, cfg_options=tiny)
     ask = NLQInferencer(checkpoint=checkpoint, text_encoder=Colours("colours"))
-    assert ask("hall", "a zebra", data_root=other.path)[0]["found"]
+    assert ask("hall", "a zebra", data_root=other.path)[0]["found"] is None
 
 
 def test_a_studys_folds_keep_a_videos_clips_together():
@@ -179,9 +182,9 @@ def test_a_studys_folds_keep_a_videos_clips_together():
 def test_a_config_sent_to_a_worker_brings_its_imports(tmp_path, monkeypatch):
     (tmp_path / "own_parts.py").touch()
     monkeypatch.syspath_prepend(tmp_path)
-    cfg = apis.load_config("small/match")
+    cfg = load_config("small/match")
     cfg.custom_imports = dict(imports=["own_parts"])
-    apis.load_config(pickle.loads(pickle.dumps(cfg)))
+    load_config(pickle.loads(pickle.dumps(cfg)))
     assert sys.modules.pop("own_parts", None)
 
 
@@ -195,7 +198,11 @@ def test_a_fault_that_only_a_loaders_worker_meets_is_one_line(root, monkeypatch)
         return inputs(self, indices)
 
     monkeypatch.setattr(nlq_dataset.NLQDataset, "inputs", failing)
-    options = {"test_dataloader.num_workers": 1, "test_dataloader.multiprocessing_context": "fork"}
+    options = {
+        "test_dataloader.num_workers": 1,
+        "test_dataloader.multiprocessing_context": "fork",
+        "dataset.split": "train",
+    }
     with pytest.raises(InputError, match=r"^late\.npz: is damaged$"):
         apis.test(root / "run/last.pth", data_root=root, cfg_options=options)
 
