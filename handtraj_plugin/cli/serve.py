@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, require
+from ..extractors.defaults import UNTRAINED_STRIDE
 from .ask import add_inference_options, build_inferencer
 
 
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"port {args.port} cannot be used: {error}. Choose another with --port") from None
     with listener:
         library = build_inferencer(args).library(args.folder)
-        session = Session(library, args.folder, work_dir=args.work_dir, device=args.device, ask_flags=_ask_flags(args))
+        session = Session(library, args.folder, work_dir=args.work_dir, device=args.device, **_ask_flags(args))
         app = create_app(session, token := new_token())
         server = make_server(ADDRESS, args.port, app, threaded=True, fd=listener.fileno())
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
@@ -53,13 +54,18 @@ def run(args: argparse.Namespace) -> None:
         server.serve_forever()
 
 
-def _ask_flags(args: argparse.Namespace) -> list[str]:
-    """The choices of encoder, which ``handtraj ask`` would need too."""
-    given = {
+def _ask_flags(args: argparse.Namespace) -> dict[str, Any]:
+    """The options that ``handtraj ask`` would need too: for every model, and for the one that was given."""
+    values = {
         "--encoder": args.encoder,
         "--encoder-type": args.encoder_type,
         "--text-encoder": args.text_encoder,
         "--method": args.method,
+        "--stride": args.stride != UNTRAINED_STRIDE and str(args.stride),
         "--hand-model": args.hand_model,
     }
-    return [word for flag, value in given.items() if value for word in (flag, value)]
+    config = ["--config", args.config] if args.config else []
+    return {
+        "ask_flags": [word for flag, value in values.items() if value for word in (flag, value)],
+        "given_flags": config + (["--cfg-options", *args.cfg_options] if args.cfg_options else []),
+    }

@@ -45,7 +45,6 @@ class Folder:
 
     def name_of(self, content: str, name: str) -> str:
         """The name of the indexed video with this fingerprint, which the page last knew as ``name``."""
-        self.library.drop_stale()
         for candidate in sorted(self.library.indexed, key=name.__ne__):
             with suppress(InputError, KeyError):
                 if fingerprint(self.library.videos[candidate]) == content:

@@ -43,11 +43,11 @@ class Model(NamedTuple):
 
 
 class Models:
-    """``flags`` are what ``handtraj ask`` needs, besides a checkpoint, to answer as the page does."""
+    """``flags`` are what ``handtraj ask`` needs to answer as the page does, and ``given_flags`` for the first model."""
 
-    def __init__(self, folder: Folder, workspace: Workspace, flags: Sequence[str] = ()) -> None:
+    def __init__(self, folder: Folder, workspace: Workspace, flags: Sequence[str], given_flags: Sequence[str]) -> None:
         self.runs, self.switching = workspace.path / "runs", Job("Changing the model")
-        self._folder, self._workspace, self._flags = folder, workspace, flags
+        self._folder, self._workspace, self._flags, self._given_flags = folder, workspace, flags, given_flags
         self._library, self._given = folder.library, folder.library.checkpoint
 
     def resume(self) -> None:
@@ -68,6 +68,7 @@ class Models:
     def status(self) -> dict[str, Any]:
         models, checkpoint = self.all(), self._library.checkpoint
         flags = ["--checkpoint", str(checkpoint.absolute())] if checkpoint else []
+        flags += self._given_flags if checkpoint == self._given else []
         words = ["handtraj", "ask", str(self._folder.path), "When did I pour the milk?", *flags, *self._flags]
         return {
             "all": [{"name": name, "score": one.score and one.score._asdict()} for name, one in models.items()],

@@ -14,7 +14,7 @@ from ..video.cut import cut_video
 from ..video.reader import open_video
 from .folder import Folder
 
-PIECE_SEC = 12  # short, since the viewer waits while the first is converted
+PIECE_SEC = 6  # short, since the viewer waits while the first is converted
 _MAX_SIDE = 960
 _BROWSER_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm")
 

@@ -28,12 +28,13 @@ class Session:
         device: str | None = None,
         train_options: Mapping[str, Any] | None = None,
         ask_flags: Sequence[str] = (),
+        given_flags: Sequence[str] = (),
     ) -> None:
         self.library, self.folder = library, Folder(library, folder)
         self.workspace = Workspace(work_dir) if work_dir else default_workspace(self.folder.path, self.folder.contents)
         self.workspace.open_for(self.folder.path)
         self.player, self.labelling = Player(self.folder), Labelling(self.folder, self.workspace)
-        self.models = Models(self.folder, self.workspace, ask_flags)
+        self.models = Models(self.folder, self.workspace, ask_flags, given_flags)
         options = {"device": device, "cfg_options": train_options}
         self.training = Training(self.folder, self.labelling.store, self.models, options)
 

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from ...fileio.annotations.entries import tidy
@@ -23,7 +24,7 @@ class Row:
     def from_json(cls, fields: dict[str, Any]) -> "Row":
         return cls(**fields | {"span_sec": fields["span_sec"] and tuple(fields["span_sec"])})
 
-    @property
+    @cached_property
     def subject(self) -> tuple[str, str]:
         """Equal for labels of one question about one video."""
         query = Query(clip_uid=self.video, annotation_uid="", query_idx=0, text=tidy(self.question))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -63,12 +64,14 @@ class LabelStore:
     def add(self, rows: Sequence[Row]) -> list[str]:
         """Returns their ids. An answer takes the place of a "never" in its video, and nothing is added twice."""
         with self._current():
-            present, edits, keys = self._history.rows, Edits(), []
+            by_subject: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
+            for key, row in self._history.rows.items():
+                by_subject[row.subject][key] = row
+            edits, keys = Edits(), []
             for row in rows:
-                alike = {key: one for key, one in applied(present, edits).items() if one.subject == row.subject}
-                _refuse_never(row, alike.values())
+                _refuse_never(row, (alike := by_subject[row.subject]).values())
                 key = next((key for key, one in alike.items() if one.span_sec in (row.span_sec, None)), new_id())
-                edits[key] = replace(alike[key], span_sec=row.span_sec) if key in alike else row
+                edits[key] = alike[key] = replace(alike[key], span_sec=row.span_sec) if key in alike else row
                 keys.append(key)
             self._record(Change(PAGE, edits))
             return keys
