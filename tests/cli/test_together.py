@@ -80,7 +80,7 @@ def test_a_report_finds_the_videos_that_extract_does(handtraj, day, root, tmp_pa
     options = ["--data-root", root, "--out", tmp_path / "r.html", *["--videos", day] * given]
     assert handtraj("report", tmp_path / "p.json", *options)[0] == 0
     data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', (tmp_path / "r.html").read_text("utf-8"))[1])
-    assert [len(card.get("frames", ())) for card in data["questions"]] == [4] * 4
+    assert [len(card.get("frames", ())) for card in data["questions"]] == [4] * 3  # one question is repeated
     assert [clip["duration"] for clip in data["clips"]] == [6, 6]
 
 
