@@ -56,7 +56,7 @@ def label():
 @pytest.fixture
 def new_session(served_files, colours, tmp_path, monkeypatch):
     """Opens a session, as a new start of the server does. Those of one test share their labels."""
-    monkeypatch.setattr(libraries, "has_mediapipe", lambda: False)  # a test that wants hands brings them back
+    monkeypatch.setattr(libraries, "can_find_hands", lambda: False)  # a test that wants hands brings them back
     monkeypatch.setattr(folders, "WATCH_SEC", 0.1)
     monkeypatch.setattr(store, "_SETTLE_SEC", 0)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))

@@ -19,7 +19,18 @@ from .. import __version__
 from ..engine.devices import DeviceName, choose_device, describe_device, half_precision, unused_gpu
 from .doctor_video import check_asking, check_hands, check_video
 
-_LIBRARIES = ("torch", "mmengine", "mmcv", "mmcv-lite", "numpy", "av", "transformers", "mediapipe", "onnxruntime")
+_LIBRARIES = (
+    "torch",
+    "mmengine",
+    "mmcv",
+    "mmcv-lite",
+    "numpy",
+    "av",
+    "transformers",
+    "ai-edge-litert",
+    "mediapipe",
+    "onnxruntime",
+)
 _MODELS = ("handtraj", "handtraj_match")
 _OPTIONS = {
     "model.backbone.width": 32,
@@ -63,7 +74,7 @@ def doctor(device: DeviceName = None) -> Iterator[Check]:
         for name, libraries, check in (
             ("Video", ["av"], partial(check_video, folder)),
             ("Asking", ["av", "transformers"], partial(check_asking, folder, chosen)),
-            ("Hands", ["mediapipe"], partial(check_hands, folder)),
+            ("Hands", ["ai_edge_litert"], partial(check_hands, folder)),
         ):
             missing = [library for library in libraries if not find_spec(library)]
             yield Check(name, f"no {missing[0]} here") if missing else _attempt(name, check)

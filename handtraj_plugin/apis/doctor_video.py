@@ -3,7 +3,7 @@
 import math
 import re
 import string
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 
 import numpy as np
@@ -51,20 +51,20 @@ def check_asking(folder: Path, device: torch.device) -> str:
 
 
 def check_hands(folder: Path) -> str:
-    from ..extractors.hands import HandDetector
+    from ..extractors.defaults import HAND_METHODS
+    from ..extractors.hands import HandDetector, can_find_hands
     from ..fileio.folders import cache_dir
 
-    if [int(part) for part in re.findall(r"\d+", metadata.version("mediapipe"))] >= [0, 10, 34]:
+    methods = list(filter(can_find_hands, HAND_METHODS))
+    if "plain" in methods and [int(part) for part in re.findall(r"\d+", metadata.version("mediapipe"))] >= [0, 10, 34]:
         raise ValueError("this MediaPipe may report usage to Google: pip install 'mediapipe<0.10.34'")
-    frame = np.zeros((48, 64, 3), np.uint8)
     if not any(cache_dir().glob("hand_landmarker.task")):
-        import mediapipe
-
-        mediapipe.Image(mediapipe.ImageFormat.SRGB, frame)  # which loads its native library
-        return "MediaPipe starts; its model is fetched on first use"
-    with HandDetector().tracker() as tracker:
-        tracker.add(0.0, frame)
-    return "MediaPipe searched a frame"
+        import_module("ai_edge_litert.interpreter")  # which loads its native library
+        return "LiteRT starts; the hand model is fetched on first use"
+    for method in methods:
+        with HandDetector(method=method).tracker() as tracker:
+            tracker.add(0.0, np.zeros((48, 64, 3), np.uint8))
+    return f"a frame was searched: {', '.join(methods)}"
 
 
 def _write_video(path: Path) -> Path:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, require
 from ..extractors.cache import VideoCache
-from ..extractors.defaults import DEFAULT_STEP_SEC
+from ..extractors.defaults import DEFAULT_HAND_METHOD, DEFAULT_STEP_SEC
 from ..extractors.entries import Entries
-from ..extractors.hands import TRACKER_VERSION, HandDetector, require_mediapipe
+from ..extractors.hands import HandDetector, require_hand_finder
 from ..extractors.naming import name_clips
 from ..extractors.ranks import cores, own_share, wait_for_other_ranks
 from ..extractors.recipes import claim, is_finished, recipe, stored_method
@@ -22,7 +22,7 @@ from ..fileio.annotations import read_annotations
 from ..fileio.data_root import SPLITS, DataRoot, stream_file
 from ..fileio.features import FeatureStore
 from ..fileio.folders import video_cache_dir
-from ..fileio.hands import write_hands
+from ..fileio.hands import stored_hand_method, write_hands
 from ..fileio.overwrite import require_writable
 from ..structures import TimeGrid
 from ..video.finding import list_videos, video_stem
@@ -52,12 +52,27 @@ def extract_hands(
     With ``cache``, what ``ask`` or ``index`` has found is not looked for again, and the other way round.
     """
     found, root = _prepare(videos, step_sec, workers), _root(data_root)
-    require_mediapipe()
-    detector = detector or HandDetector()
-    settings = {"step_sec": step_sec, "version": TRACKER_VERSION, **detector.settings}
+    method = hand_method(root, detector.method if detector else None)
+    detector = detector or HandDetector(method=method)
+    if method != DEFAULT_HAND_METHOD:
+        logger.info("Using the %s method. In a new folder, the %s one finds more hands", method, DEFAULT_HAND_METHOD)
+    settings = {"step_sec": step_sec, **detector.settings}
     shared = VideoCache(Entries(video_cache_dir() if cache else None), None, step_sec)
     job = _Job(root.folder("hands"), name_clips(found, root), settings, shared, detector)
     yield from _run(job, workers or cores(), _HAND_WORKER_LIFETIME)
+
+
+def hand_method(data_root: str | Path | DataRoot, asked: str | None = None) -> str:
+    """The method for a data root's hands. Models tell the two apart, so a root keeps to that of its first hands."""
+    folder = _root(data_root).folder("hands")
+    held = stored_hand_method(folder)
+    if asked and held and asked != held:
+        raise InputError(
+            f"{folder}: holds hands found by the {held} method, and {asked} ones would not match them."
+            " Leave out --method, use another --data-root, or move that folder away"
+        )
+    require_hand_finder(method := asked or held or DEFAULT_HAND_METHOD)
+    return method
 
 
 def extract_video(

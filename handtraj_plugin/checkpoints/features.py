@@ -1,11 +1,14 @@
 """Which features a model was trained on, and whether others fit it."""
 
+import logging
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import InputError
 from ..limits import MAX_CLIP_SEC
+
+logger = logging.getLogger(__name__)
 
 _NAMES = dict(
     video_dim="video features of width",
@@ -15,6 +18,7 @@ _NAMES = dict(
     video_kind="video features from",
     text_kind="text features from",
     video_method="video features of the method",
+    hand_method="hands of the method",
 )
 _RANGES: dict[str, tuple[Any, Any, Any]] = dict(
     dict.fromkeys(("video_dim", "text_dim", "objects_dim"), (int, 1, 2**16)), step_sec=(int | float, 1e-3, MAX_CLIP_SEC)
@@ -50,5 +54,13 @@ def feature_mismatch(trained: Mapping[str, Any], given: Mapping[str, Any], *, an
         if (a := trained.get(key)) is not None and (b := given.get(key)) is not None
         if not (math.isclose(a, b, rel_tol=0.01) if key == "step_sec" else a == b or (any_method and "method" in key))
     }
-    remedy = f". Extract them with --method {trained.get('video_method')}, or set dataset.allow_misfit=True"
-    return "; ".join(found.values()) + remedy * (list(found) == ["video_method"])
+    if given.get("hand_method") == "thorough" and not trained.get("hand_method") and not any_method:
+        logger.warning(
+            "The model does not say how its hands were found. If by `handtraj extract`, it answers best on those of"
+            " `extract hands --method plain`, and these are thorough ones."
+        )
+    text = "; ".join(found.values())
+    if found and all("method" in key for key in found):
+        options = " and ".join(f"--method {trained[key]}" for key in found)
+        text += f". Extract them with {options}, or set dataset.allow_misfit=True"
+    return text

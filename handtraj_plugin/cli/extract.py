@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..extractors.defaults import DEFAULT_CONFIDENCE, DEFAULT_ENCODER, DEFAULT_PER_STEP, DEFAULT_STEP_SEC, METHODS
+from ..extractors.defaults import (
+    DEFAULT_CONFIDENCE,
+    DEFAULT_ENCODER,
+    DEFAULT_PER_STEP,
+    DEFAULT_STEP_SEC,
+    HAND_METHODS,
+    METHODS,
+)
 from .options import add_device_option
 
 logger = logging.getLogger(__name__)
@@ -36,6 +43,9 @@ def add_parser(commands: Any) -> None:
         add_encoder_options(parser)
         add_device_option(parser)
     add_method_option(video)
+    hands.add_argument(
+        "--method", choices=HAND_METHODS, help="plain finds fewer, sooner (default: as the root's hands, else thorough)"
+    )
     hands.add_argument("--per-step", type=int, default=DEFAULT_PER_STEP, help="frames a step (default: %(default)s)")
     hands.add_argument(
         "--confidence",
@@ -68,12 +78,12 @@ def add_hand_model_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run_hands(args: argparse.Namespace) -> None:
-    from ..apis.extract import extract_hands
+    from ..apis.extract import extract_hands, hand_method
     from ..extractors.hand_model import hand_model
-    from ..extractors.hands import HandDetector, require_mediapipe
+    from ..extractors.hands import HandDetector
 
-    require_mediapipe()  # before the model is fetched
-    detector = HandDetector(hand_model(args.hand_model), args.per_step, args.confidence)
+    method = hand_method(args.data_root, args.method)  # which may refuse before the model is fetched
+    detector = HandDetector(hand_model(args.hand_model), args.per_step, args.confidence, method)
     _print(extract_hands(args.videos, args.data_root, detector, **_options(args)))
 
 

@@ -14,11 +14,12 @@ from ..errors import InputError
 from ..fileio.annotations import of_split, read_annotations
 from ..fileio.data_root import PARTS, DataRoot
 from ..fileio.features import FeatureStore
+from ..fileio.hands import stored_hand_method
 from ..registry import DATASETS, TRANSFORMS, build
 from ..structures import Query, TimeGrid, all_answers
 from .array_memory import ArrayMemory
 from .sampler import SeededBatch
-from .transforms import ObjectFeatures
+from .transforms import HandLandmark, ObjectFeatures
 
 _T = TypeVar("_T")
 
@@ -141,6 +142,8 @@ class NLQDataset(Dataset):
             text_kind=self.text.meta.kind,
             video_method=self.video.meta.extra.get("method", "exact"),
         )
+        if self.transform_of(HandLandmark):
+            features["hand_method"] = stored_hand_method(self.folders["hands"])
         if objects:
             features["objects_dim"] = objects.width(self.folders["objects"])
         return features

@@ -23,7 +23,7 @@ from ..video.origin import identity, stored_reader
 from ..video.reader import open_video
 from .encoded_clip import EncodedClip
 from .entries import Entries, Entry
-from .hands import TRACKER_VERSION, HandDetector
+from .hands import HandDetector
 from .recipes import recipe
 from .scan import Progress, Scan, leading_rows, scan_times, scan_video
 
@@ -88,7 +88,7 @@ class VideoCache:
         """Whatever the cache lacks is computed in one pass. ``on_part`` is now and then given the rows so far."""
         hands_key = self._hands_key(video, detector) if detector else ""
         frames, hands = self._whole(video), self._entries.load(hands_key) if detector else {}
-        detector = None if hands else detector
+        hand_method, detector = detector.method if detector else None, None if hands else detector
         if self._encoder and not frames:
             key = self._key(video, self.row_sec)
             with self._entries.filling(key):
@@ -99,7 +99,7 @@ class VideoCache:
             new = scan_video(video, self._step_sec, encoder=None, detector=detector, progress=progress)
         if detector and new.hands is not None:
             hands = self._entries.save(hands_key, landmarks=new.hands.landmarks, times=new.hands.times, **_shape(new))
-        return _joined(frames, hands)
+        return _joined(frames, hands, hand_method)
 
     def frames_at(self, video: Path, times_sec: Sequence[float]) -> np.ndarray:
         """``(len(times_sec), C)`` features of steps at any times, in any order. Past the end is the last frame."""
@@ -193,7 +193,7 @@ class VideoCache:
         return self._hash(video, step_sec=row_sec and float(row_sec), **self._settings)
 
     def _hands_key(self, video: Path, detector: HandDetector) -> str:
-        return self._hash(video, step_sec=float(self._step_sec), **detector.settings, version=TRACKER_VERSION)
+        return self._hash(video, step_sec=float(self._step_sec), **detector.settings)
 
     def _hash(self, video: Path, **settings: Any) -> str:
         """Of all that an entry depends on. The video's name and place are no part of it."""
@@ -213,8 +213,8 @@ def _shape(scan: Scan) -> Entry:
     return {"duration_sec": scan.duration_sec, "frame_size": scan.frame_size}
 
 
-def _joined(frames: Entry, hands: Entry) -> Scan:
+def _joined(frames: Entry, hands: Entry, hand_method: str | None) -> Scan:
     either = frames or hands
     width, height = map(int, either["frame_size"])
-    scan = Scan(frames.get("features"), None, float(either["duration_sec"]), (width, height))
-    return replace(scan, hands=HandTrack(hands["landmarks"], hands["times"], scan.frame_size)) if hands else scan
+    track = HandTrack(hands["landmarks"], hands["times"], (width, height), method=hand_method) if hands else None
+    return Scan(frames.get("features"), track, float(either["duration_sec"]), (width, height))

@@ -7,5 +7,7 @@ METHODS = ("exact", "fast", "fastest")
 DEFAULT_STEP_SEC = 16 / 30
 STRIDES = (1, 2)
 UNTRAINED_STRIDE = 2  # without a trained model, every second step finds as much as all of them
+HAND_METHODS = ("thorough", "plain")
+DEFAULT_HAND_METHOD = "thorough"
 DEFAULT_PER_STEP = 4
 DEFAULT_CONFIDENCE = 0.7

@@ -46,11 +46,16 @@ def model_digest(path: Path) -> str:
     return hashlib.sha256("".join(_digests(path)).encode()).hexdigest()[:12]
 
 
-def _digests(path: Path) -> list[str]:
+def network_files(path: Path) -> list[bytes]:
+    """A bundle's network for palms, and that for joints."""
     with reading(path), zipfile.ZipFile(path) as bundle:
         if missing := _PARTS.keys() - bundle.namelist():
             raise InputError(f"is not a MediaPipe hand landmarker bundle: it has no {min(missing)}")
-        return [hashlib.sha256(bundle.read(name)).hexdigest() for name in _PARTS]
+        return [bundle.read(name) for name in _PARTS]
+
+
+def _digests(path: Path) -> list[str]:
+    return [hashlib.sha256(content).hexdigest() for content in network_files(path)]
 
 
 def _fetch(path: Path) -> None:

@@ -1,6 +1,7 @@
 """Hands files: ``landmarks`` and ``times`` in an ``.npz``. Every other key is optional."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,17 @@ def read_times(path: str | Path) -> np.ndarray:
     """Only the times of a hands file, which is quick."""
     with reading(path), Npz(path) as archive:
         return checked_times(archive.array("times"), (*archive.header("landmarks")[0], 0)[0])
+
+
+def stored_hand_method(folder: Path) -> str | None:
+    """The method by which this package found a folder's hands, or None if it found none of them."""
+    for path in sorted(folder.glob("[!.]*.npz")):
+        with suppress(InputError), reading(path), Npz(path) as archive:  # `check` reports damaged files
+            if "hand_method" in archive.names:
+                return str(archive.array("hand_method"))
+            if "recipe" in archive.names:  # from when there was only one
+                return "plain"
+    return None
 
 
 def checked_times(times: np.ndarray, rows: int) -> np.ndarray:
@@ -103,5 +115,7 @@ def write_hands(path: str | Path, track: HandTrack, **notes: Any) -> None:
         notes.setdefault("frame_size", track.frame_size)
     if not track.on_picture:
         notes["on_picture"] = False
+    if track.method:
+        notes["hand_method"] = track.method
     with atomic_write(path) as file:
         np.savez_compressed(file, landmarks=track.landmarks, times=track.times, format_version=FORMAT_VERSION, **notes)

@@ -12,12 +12,12 @@ import torch
 
 from ..errors import InputError
 from ..extractors.cache import OnPart, VideoCache
-from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_STEP_SEC, STRIDES, UNTRAINED_STRIDE
+from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_HAND_METHOD, DEFAULT_STEP_SEC, STRIDES, UNTRAINED_STRIDE
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.encoders import FrozenEncoder, build_encoder
 from ..extractors.entries import Entries
 from ..extractors.hand_model import hand_model
-from ..extractors.hands import HandDetector, require_mediapipe
+from ..extractors.hands import HandDetector, require_hand_finder
 from ..extractors.scan import Progress
 from ..fileio.folders import cache_dir, video_cache_dir
 from ..structures import HandTrack
@@ -63,7 +63,7 @@ class FrozenModels:
         """The same settings and weights for another model. Raises if they do not fit it."""
         other = copy.copy(self)
         other.model = model
-        for name in ("encoder", "text_encoder", "cache", "shares_space", "unrelated"):
+        for name in ("encoder", "text_encoder", "detector", "cache", "shares_space", "unrelated"):
             vars(other).pop(name, None)
         other.check()
         return other
@@ -120,8 +120,12 @@ class FrozenModels:
 
     @functools.cached_property
     def detector(self) -> HandDetector:
-        require_mediapipe()
-        return HandDetector(hand_model(self._hand_model))
+        """Finds hands as those of the model's training were found. One that does not say gets plain ones."""
+        method = DEFAULT_HAND_METHOD
+        if self.model and self.model.needs_hands:
+            method = self.model.features["hand_method"] or "plain"
+        require_hand_finder(method)  # before the model is fetched
+        return HandDetector(hand_model(self._hand_model), method=method)
 
     @functools.cached_property
     def cache(self) -> VideoCache:

@@ -14,7 +14,7 @@ from ..engine.devices import DeviceName, choose_device
 from ..errors import InputError
 from ..extractors.defaults import UNTRAINED_STRIDE
 from ..extractors.encoded_clip import FEATURE_SUFFIXES, EncodedClip
-from ..extractors.hands import has_mediapipe
+from ..extractors.hands import can_find_hands
 from ..fileio.data_root import DataRoot
 from ..fileio.hands import read_hands
 from ..fileio.overwrite import require_writable
@@ -162,7 +162,7 @@ class NLQInferencer:
         else:
             with open_video(path, max_side=1):  # a bad file is refused before any model is fetched
                 self._frozen.check()
-            clip = self._frozen.encode(path, with_hands=needs_hands or (wants_hands and has_mediapipe()))
+            clip = self._frozen.encode(path, with_hands=needs_hands or (wants_hands and can_find_hands()))
             return replace(clip, hands=track or clip.hands), {}
         clip, streams = root_clip(root, name, self._dataset, self._frozen, with_hands=needs_hands or wants_hands)
         if needs_hands and clip.hands is None:

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from ..errors import InputError, SetupError
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.encoders import FrozenEncoder
-from ..extractors.hands import has_mediapipe
+from ..extractors.hands import can_find_hands
 from ..extractors.scan import Progress
 from ..extractors.threads import device_turn
 from ..structures import HandTrack
@@ -100,7 +100,7 @@ class Library:
             self._frozen.check()
             if keep and self.videos and self._frozen.shares_space:
                 _ = self._frozen.unrelated  # so that the first question does not wait for them
-        with_hands = self._frozen.needs_hands or (hands and has_mediapipe())
+        with_hands = self._frozen.needs_hands or (hands and can_find_hands())
         if with_hands:
             _ = self._frozen.detector
         videos, filling = self.videos, None if keep else self._frozen.for_filling()
@@ -133,10 +133,10 @@ class Library:
             return search.answer(clips, texts, distinct=True, refine=refine)
 
     def clip(self, name: str, hands: bool = True) -> EncodedClip:
-        """An indexed video. Hands that the cache lacks are tracked now, where MediaPipe is installed."""
+        """An indexed video. Hands that the cache lacks are tracked now, where they can be."""
         if (searchable := self._clips.get(name)) is None:
             raise InputError(f"{name}: is not indexed")
-        wanted = hands and has_mediapipe()
+        wanted = hands and can_find_hands()
         return replace(searchable.clip, hands=self._track(self._frozen, name) if wanted else None)
 
     def training_clip(self, name: str, progress: Progress | None = None) -> EncodedClip:
@@ -144,12 +144,12 @@ class Library:
         clip, frozen, report = self.clip(name, hands=False), self._frozen, progress or (lambda share: None)
         if clip.is_partial or clip.meta.step_sec != frozen.step_sec:
             clip = frozen.encode_for_training(self.videos[name], lambda share: report(share / 2))
-        hands = self._track(frozen, name, lambda share: report((1 + share) / 2)) if has_mediapipe() else None
+        hands = self._track(frozen, name, lambda share: report((1 + share) / 2)) if can_find_hands() else None
         return replace(clip, hands=hands)
 
     def stored_hands(self, name: str) -> HandTrack | None:
         """The video's hands if they have been tracked."""
-        return self.clip(name).hands if has_mediapipe() and self._is_encoded(name, with_hands=True) else None
+        return self.clip(name).hands if can_find_hands() and self._is_encoded(name, with_hands=True) else None
 
     def use(self, checkpoint: str | Path | None, progress: NamedProgress | None = None) -> None:
         """Answer with another model from now on, or untrained with None. On an error nothing changes.
@@ -232,7 +232,9 @@ class Library:
             return search.prepare(replace(clip, hands=hands))
 
     def _track(self, frozen: FrozenModels, name: str, progress: Progress | None = None) -> HandTrack | None:
-        track = self._hands.get(name) or frozen.hands(self.videos[name], progress or (lambda share: None))
+        track = self._hands.get(name)
+        if not track or track.method != frozen.detector.method:
+            track = frozen.hands(self.videos[name], progress or (lambda share: None))
         if not frozen.uses_disk:
             self._hands[name] = track
         return track

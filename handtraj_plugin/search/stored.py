@@ -8,6 +8,7 @@ from ..datasets.nlq_dataset import refuse_unknown_parts
 from ..errors import InputError
 from ..extractors.encoded_clip import EncodedClip, read_clip
 from ..fileio.data_root import DataRoot
+from ..fileio.hands import stored_hand_method
 from .frozen import FrozenModels
 
 
@@ -23,8 +24,11 @@ def root_clip(
     clip, query = read_clip(root, name, step_sec=step_sec, with_hands=with_hands, ann_file=dataset.get("ann_file"))
     meta, where = clip.meta, root.video.where(name)
     if model:
-        method = None if dataset.get("allow_misfit") else meta.extra.get("method", "exact")
-        model.check(where, video_kind=meta.kind, step_sec=meta.step_sec, video_method=method)
+        model.check(where, video_kind=meta.kind, step_sec=meta.step_sec)
+        if not dataset.get("allow_misfit"):
+            model.check(where, video_method=meta.extra.get("method", "exact"))
+            if model.needs_hands:
+                model.check(root.folder("hands"), hand_method=stored_hand_method(root.folder("hands")))
     elif meta.kind != frozen.encoder.kind or not (root.video.meta.step_sec or dataset):
         raise InputError(
             f"{where}: the untrained mode needs features of its own encoder, '{frozen.encoder.kind}', with their step;"

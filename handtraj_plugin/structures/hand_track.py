@@ -22,12 +22,14 @@ class HandTrack:
     v, the detector's score, where 0 means undetected. Coordinates of an undetected landmark mean nothing.
     ``frame_size`` is the frame's width and height in pixels, where known. Unless ``on_picture``, the frame is
     not the video's but a view one metre wide, and z is the depth from the hands' usual place.
+    ``method`` is that of the ``HandDetector`` which found the hands, and is stored with them.
     """
 
     landmarks: np.ndarray
     times: np.ndarray
     frame_size: tuple[int, int] | None = None
     on_picture: bool = True
+    method: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("landmarks", "times"):

@@ -78,20 +78,20 @@ def test_bad_arguments(extract, videos, args, cause):
     assert status == 1 and cause in err
 
 
-@pytest.mark.parametrize(("part", "module"), [("hands", "av"), ("hands", "mediapipe"), ("video", "transformers")])
+@pytest.mark.parametrize(("part", "module"), [("hands", "av"), ("hands", "ai_edge_litert"), ("video", "transformers")])
 def test_a_missing_extra_is_named(extract, videos, monkeypatch, part, module):
     monkeypatch.setitem(sys.modules, module, None)
     status, _, err = extract(part, videos)
     assert status == 1 and err.count("'video' extra") == 1
 
 
-def test_without_mediapipe_hands_say_why_and_frames_work(extract, videos, colours, monkeypatch, in_process):
+def test_without_mediapipe_only_plain_hands_are_refused(extract, videos, monkeypatch, in_process):
     monkeypatch.setitem(sys.modules, "mediapipe", None)
     monkeypatch.setattr("platform.system", lambda: "Linux")
     monkeypatch.setattr("platform.machine", lambda: "aarch64")
-    status, _, err = extract("hands", videos)
+    status, _, err = extract("hands", videos, "--method", "plain")
     assert status == 1 and "no usable release for Linux on aarch64" in err
-    assert extract("video", videos, *colours)[0] == 0
+    assert extract("hands", videos)[0] == 0
 
 
 @pytest.mark.parametrize(

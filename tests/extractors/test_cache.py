@@ -70,7 +70,7 @@ def stop_at(limit, then=lambda: None):
 
 @pytest.mark.parametrize("on_disk", [True, False])
 def test_training_adds_only_the_steps_that_the_index_and_closer_looks_left_out(video, on_disk, monkeypatch):
-    monkeypatch.setattr("handtraj_plugin.search.library.has_mediapipe", lambda: False)
+    monkeypatch.setattr("handtraj_plugin.search.library.can_find_hands", lambda: False)
     library = NLQInferencer(encoder=(clock := Clock()), cache=on_disk).library(video)
     library.index()
     index = library.clip("a.mp4")

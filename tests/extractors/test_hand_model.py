@@ -52,6 +52,10 @@ def test_a_changed_cache_is_noticed(wheels, tmp_path):
 def test_a_given_file_must_be_a_hand_model(tmp_path):
     with pytest.raises(InputError, match=r"face\.task: is not a MediaPipe hand landmarker"):
         hand_model(write_zip(tmp_path / "face.task", {"face_detector.tflite": ""}))
-    detector = HandDetector(hand_model(write_zip(tmp_path / "bad.task", dict.fromkeys(module._PARTS, "x" * 64))))
-    with pytest.raises(InputError, match=r"bad\.task: MediaPipe cannot load"), detector.tracker():
-        pass
+    bad = hand_model(write_zip(tmp_path / "bad.task", dict.fromkeys(module._PARTS, "x" * 64)))
+    for method in ("thorough", "plain"):
+        with (
+            pytest.raises(InputError, match=r"bad\.task: cannot be loaded"),
+            HandDetector(bad, method=method).tracker(),
+        ):
+            pass

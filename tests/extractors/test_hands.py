@@ -4,7 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from handtraj_plugin.extractors.hands import HandDetector, HandTracker
+from handtraj_plugin.extractors.hand_landmarker import LandmarkerTracker
+from handtraj_plugin.extractors.hands import HandDetector
 from handtraj_plugin.extractors.scan import scan_video
 from handtraj_plugin.structures import TimeGrid
 
@@ -12,8 +13,8 @@ pytest_plugins = ["tests.media"]
 STEP_SEC = 16 / 30
 
 
-def track_of(path):
-    return scan_video(path, STEP_SEC, detector=HandDetector()).hands
+def track_of(path, method="thorough"):
+    return scan_video(path, STEP_SEC, detector=HandDetector(method=method)).hands
 
 
 def tracked(frames, interval_sec=0.13):
@@ -25,7 +26,7 @@ def tracked(frames, interval_sec=0.13):
         )
         for hands in frames
     )
-    tracker = HandTracker(SimpleNamespace(detect_for_video=lambda image, stamp: next(results)))
+    tracker = LandmarkerTracker(SimpleNamespace(detect_for_video=lambda image, stamp: next(results)))
     for index in range(len(frames)):
         tracker.add(index * interval_sec, np.zeros((36, 64, 3), np.uint8))
     return tracker.finish().landmarks[:, :, 0, [0, 3]]
@@ -46,10 +47,11 @@ def test_a_hand_found_twice_is_kept_once():
     np.testing.assert_allclose(tracked([[(0.7, "Left", 0.6), (0.71, "Right", 0.9)]])[0], [[0, 0], [0.71, 0.9]])
 
 
-def test_a_video_without_hands_yields_none_and_no_chatter(tmp_path, write_video, capfd):
+@pytest.mark.parametrize("method", ["thorough", "plain"])
+def test_a_video_without_hands_yields_none_and_no_chatter(tmp_path, write_video, capfd, method):
     blotches = np.random.default_rng(0).integers(0, 256, (18, 40, 3), np.uint8).repeat(10, 0).repeat(10, 1)
     path = write_video(tmp_path / "a.mp4", [blotches[:, i : i + 320] for i in range(40)])
-    track = track_of(path)
+    track = track_of(path, method)
     assert track.landmarks.shape == (10, 2, 21, 4) and not track.landmarks.any()
     assert capfd.readouterr().err == ""
 
@@ -63,10 +65,11 @@ def test_real_clips_have_hands_on_the_proper_sides(shared):
 
 
 @pytest.fixture(scope="module")
-def original(shared):
+def original(shared, write_video, tmp_path_factory):
     path = shared / "clips/cooking/technique_error_2_1.mp4"
     with av.open(str(path)) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)][:40], track_of(path)
+        frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)][-40:]
+    return frames, track_of(write_video(tmp_path_factory.mktemp("original") / "a.mp4", frames))
 
 
 @pytest.mark.parametrize("copy", [90, 180, 270, "variable rate", "vp9"])
@@ -80,7 +83,7 @@ def test_copies_give_the_same_hands(tmp_path, write_video, original, copy):
     else:
         path = write_video(tmp_path / "a.mp4", [np.rot90(frame, -copy // 90) for frame in frames], rotation=copy)
     track = track_of(path)
-    np.testing.assert_allclose(track.times, expected.times[:10], atol=1e-3)
-    assert (track.detected == expected.detected[:10]).mean() >= 0.9
-    both = track.detected & expected.detected[:10]
-    assert both.mean() >= 0.4 and np.abs(track.landmarks - expected.landmarks[:10])[both][:, :2].mean() < 0.005
+    np.testing.assert_allclose(track.times, expected.times, atol=1e-3)
+    assert (track.detected == expected.detected).mean() >= 0.9
+    both = track.detected & expected.detected
+    assert both.mean() >= 0.4 and np.abs(track.landmarks - expected.landmarks)[both][:, :2].mean() < 0.005

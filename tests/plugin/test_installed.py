@@ -26,7 +26,7 @@ def test_the_wheel_runs_the_demo_elsewhere_without_the_extras(tmp_path):
     (tmp_path / "clip.mp4").write_bytes(b"any")
     script = f"""
 import functools, sys
-sys.modules.update(dict.fromkeys(["av", "mediapipe", "transformers", "tensorboard"]))  # as if not installed
+sys.modules.update(dict.fromkeys(["ai_edge_litert", "av", "mediapipe", "transformers", "tensorboard"]))  # as if absent
 from handtraj_plugin import config_path
 from handtraj_plugin.apis import demo
 from handtraj_plugin.cli.main import main

@@ -61,7 +61,7 @@ def state():
         random=(random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()),
         torch=(torch.get_num_threads(), torch.get_default_dtype(), set(torch.serialization.get_safe_globals())),
         logging=list(logging.root.handlers), warnings=list(warnings.filters), path=list(sys.path),
-        extras={"av", "mediapipe", "transformers"} & set(sys.modules),
+        extras={"ai_edge_litert", "av", "mediapipe", "transformers"} & set(sys.modules),
     )
 
 before = state()

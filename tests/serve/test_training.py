@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from handtraj_plugin import InputError
-from handtraj_plugin.extractors.hands import has_mediapipe
+from handtraj_plugin.extractors.hands import can_find_hands
 from handtraj_plugin.search import library
 from handtraj_plugin.serve import learn
 
@@ -55,7 +55,7 @@ def test_the_best_model_stays_in_use_and_any_can_be_chosen(
     new_session, label, odd_name, handtraj, colours, monkeypatch
 ):
     """One model is really trained, with hands. The later runs are copies of it with other scores."""
-    monkeypatch.setattr(library, "has_mediapipe", has_mediapipe)
+    monkeypatch.setattr(library, "can_find_hands", can_find_hands)
     session = new_session(ask_flags=colours)
     session.labelling.add([label(session, *one) for one in [*LABELS, (odd_name, "red", None)]])
     outcome = train(session)
