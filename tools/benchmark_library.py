@@ -1,7 +1,7 @@
-"""What a question to the server of a large folder costs, beside its text encoding in the same run, and the memory.
+"""What the first list for a question about a large folder costs, beside its text encoding in the same run, and the memory.
 
-Frames' features and hands are generated, and go through the real cache; the text encoder, the model and the server's
-route are real. It needs Linux, and twice the features' size in the temporary folder.
+Frames' features and hands are generated, and go through the real cache; the text encoder and the model are
+real. It needs Linux, and twice the features' size in the temporary folder.
 """
 
 import argparse
@@ -20,8 +20,6 @@ import numpy as np
 from handtraj_plugin import NLQInferencer
 from handtraj_plugin.extractors.questions import as_description
 from handtraj_plugin.extractors.scan import Scan
-from handtraj_plugin.serve.routes import create_app
-from handtraj_plugin.serve.session import Session
 from handtraj_plugin.structures import HandTrack
 
 QUESTIONS = ("When did I take the bread?", "Where are my keys?", "When did I pour water into the cup?")
@@ -31,13 +29,14 @@ def resident_mb() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-def generated_scan(duration_sec: float, like: np.ndarray) -> Callable[..., Scan]:
-    """Stands in for decoding a video: the rows of ``like`` in a random order."""
+def generated_scan(duration_sec: float, width: int) -> Callable[..., Scan]:
+    """Stands in for decoding a video."""
     rng = np.random.default_rng(0)
+    rows = rng.standard_normal((4096, width), np.float32)
 
     def scan(path: Path, step_sec: float, *, encoder: object, detector: object, stride: int = 1, **_: Any) -> Scan:
         steps = round(duration_sec / step_sec)
-        features = like[rng.integers(len(like), size=steps)[::stride]] if encoder else None
+        features = rows[rng.integers(len(rows), size=steps)[::stride]] if encoder else None
         hands = HandTrack(rng.random((steps, 2, 21, 4), np.float32), np.arange(steps) * step_sec) if detector else None
         return Scan(features, hands, duration_sec, (640, 360))
 
@@ -49,7 +48,6 @@ def main() -> None:
     parser.add_argument("--hours", type=float, default=100)
     parser.add_argument("--files", type=int, default=600)
     parser.add_argument("--checkpoint", help="a match model trained on the default encoder's features")
-    parser.add_argument("--like", help="a video/<clip>.npz whose rows to draw, so that the model knows the scene")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; set OMP_NUM_THREADS=1")
     args = parser.parse_args()
@@ -66,21 +64,18 @@ def main() -> None:
         for index in range(args.files):
             (folder / f"{index}.mp4").write_text(str(index))
         library = NLQInferencer(checkpoint=args.checkpoint).library(folder)
-        encoder, rng = library.encoder, np.random.default_rng(0)
+        encoder = library.encoder
         width = encoder.embed_texts(QUESTIONS).shape[1]
-        like = np.load(args.like)["features"] if args.like else rng.standard_normal((4096, width))
         before_mb = resident_mb()
-        scan = generated_scan(args.hours * 3600 / args.files, like.astype(np.float32))
+        scan = generated_scan(args.hours * 3600 / args.files, width)
         with mock.patch("handtraj_plugin.extractors.cache.scan_video", scan):
             library.index()
-        client = create_app(Session(library, folder, work_dir=f"{scratch}/work"), "token").test_client()
-        assert client.post("/token/ask", json={"question": QUESTIONS[0], "refine": False}).status_code == 200
-        assert len(library.indexed) == args.files
+        assert len(library.indexed) == args.files and library.ask(QUESTIONS[0], refine=False).moments
 
         text_sec, question_sec = [], []
         for question in QUESTIONS * args.rounds:
             text_sec.append(seconds(encoder.embed_texts, [as_description(question)]))
-            question_sec.append(seconds(client.post, "/token/ask", json={"question": question, "refine": False}))
+            question_sec.append(seconds(library.ask, question, refine=False))
         features_mb = sum(library.clip(name, hands=False).features.nbytes for name in library.indexed) / 1e6
         result = dict(
             text_ms=1e3 * statistics.median(text_sec),

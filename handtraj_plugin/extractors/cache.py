@@ -105,7 +105,7 @@ class VideoCache:
         """``(len(times_sec), C)`` features of steps at any times, in any order. Past the end is the last frame."""
         assert self._encoder is not None
         wanted = dict(zip(_ms(times_sec).tolist(), times_sec, strict=True))
-        rows = {}
+        rows: dict[int, np.ndarray] = {}
         for times_ms, features in self._known(video):
             is_wanted = np.isin(times_ms, list(wanted))
             rows |= dict(zip(times_ms[is_wanted].tolist(), features[is_wanted], strict=True))
