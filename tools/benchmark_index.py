@@ -9,7 +9,6 @@ repeat of both cases takes about three minutes on two cores.
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -89,7 +88,7 @@ def compare(video: str, encoder: str, cases: list[str], repeats: int, options: l
     for case in cases:
         with neighbour(case == "busy"):
             rounds = [{name: run(name, video, sources[name], options) for name in sources} for _ in range(repeats)]
-        medians = {name: [statistics.median(one[name][i] for one in rounds) for i in (0, 1)] for name in sources}
+        medians = {name: np.median([one[name][:2] for one in rounds], axis=0) for name in sources}
         (plain_wall, plain_cpu), plain = medians[PLAIN], rounds[0][PLAIN][2]
         for name, (wall, cpu) in medians.items():
             features = rounds[0][name][2]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,3 +55,29 @@ def test_vjepa2_gives_the_mean_of_its_tokens_and_reads_no_text(tiny_models, tmp_
     np.testing.assert_allclose(encoder.encode_clips([FRAMES]), expected, atol=0.05)
     with pytest.raises(InputError, match="reads no text"):
         encoder.encode_questions(["cup"])
+
+
+def test_the_manuals_encoder_trains_with_the_default_text_and_is_asked(
+    handtraj, tiny_models, colour_video, tmp_path, monkeypatch
+):
+    manual = (Path(__file__).parents[2] / "docs/encoders.md").read_text("utf-8")
+    (tmp_path / "change_encoder.py").write_text(manual.split("```python")[1].split("```")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("handtraj_plugin.extractors.encoders.DEFAULT_ENCODER", str(tiny_models["siglip"]))
+    monkeypatch.setattr("handtraj_plugin.search.frozen.DEFAULT_ENCODER", build_encoder().kind)
+    video, root = colour_video(tmp_path / "a.mp4", "rgg"), ["--data-root", tmp_path / "root"]
+    change = ["--encoder", "change", "--encoder-type", "change_encoder.Change"]
+    assert "12 steps of 9 channels" in handtraj("extract", "video", video, *root, *change)[1]
+    features = np.load(tmp_path / "root/video/a.npz")["features"]
+    assert np.flatnonzero(features.mean(1) > 1).tolist() == [4]  # the cut, at frame 60
+
+    (tmp_path / "root/labels.csv").write_text("video,query,start,end\na.mp4,a cut,1.5,2.5\n")
+    assert (
+        "reads no text"
+        in handtraj("extract", "text", "--data-root", shutil.copytree(root[1], tmp_path / "b"), *change)[2]
+    )
+    assert handtraj("extract", "text", *root)[0] == 0
+    options = ["--cfg-options", "train_cfg.max_epochs=1", "model.backbone.width=16"]
+    assert handtraj("train", "small/match", *root, "--work-dir", tmp_path / "run", *options)[0] == 0
+    status, out, err = handtraj("ask", video, "a cut", "--json", "--checkpoint", tmp_path / "run/last.pth", *change)
+    assert status == 0 and json.loads(out)[0]["source"] == "trained", err
