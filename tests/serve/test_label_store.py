@@ -214,6 +214,17 @@ def test_sheets_without_ids(desk):
     )
 
 
+def test_videos_of_one_file_name_stay_apart(desk):
+    desk.videos |= {"cam/a.mp4": "C" * 8, "card/a.mp4": "D" * 8}
+    rows = ["a.mp4,red,1.0,2.0,a-0a1b2c3d", "cam/a.mp4,red,none,,a-1a2b3c4d", "card/a.mp4,red,3.0,4.0,a-2a3b4c5d"]
+    desk.store.path.write_text("\n".join(["video,query,start,end,stored_as", *rows]))
+    desk.save_sheet([row | {"notes": "mine"} for row in desk.open_sheet()])
+    assert [(row.content[0], row.span_sec, row.notes) for row in desk.store.rows().values()] == [
+        (content, span, {"notes": "mine"}) for content, span in [("A", (1, 2)), ("C", None), ("D", (3, 4))]
+    ]
+    assert "stored_as" not in desk.open_sheet()[0]
+
+
 @pytest.mark.parametrize("fault", [{"start": "soon"}, {"start": "none", "end": ""}])
 def test_a_sheet_with_a_mistake_is_left_for_the_user_to_mend(desk, fault):
     desk.add("red")

@@ -237,17 +237,18 @@ def test_answers_keep_up_with_the_folder(browser, visit, new_session, served_fil
     page = visit(session := new_session(videos))
     browser.press("red", Keys.ENTER)
     page.shows("#verdict", "no videos yet. Put some in the folder. Your question will be answered")
-    colour_video(tmp_path / "new.mp4", "gr").rename(videos / "day.mp4")
-    browser.until(lambda: browser.texts(".moment .where")[:1] == ["day.mp4"])
+    day, shown = (os.fsdecode(b"d\xe9.mp4"), "d%E9.mp4") if sys.platform == "linux" else ("day.mp4", "day.mp4")
+    colour_video(tmp_path / "new.mp4", "gr").rename(videos / day)
+    browser.until(lambda: browser.texts(".moment .where")[:1] == [shown])
     browser.click("#position")
     browser.press(Keys.HOME, Keys.ARROW_LEFT)
     page.shows_colour("g")
-    colour_video(tmp_path / "new.mp4", "bb").replace(videos / "day.mp4")
+    colour_video(tmp_path / "new.mp4", "bb").replace(videos / day)
     page.shows_colour("b")
     os.rename(shutil.copy(served_files / "videos" / ONE, tmp_path), videos / "a.mp4")
     browser.until(lambda: browser.texts(".moment .where")[:1] == ["a.mp4"])
 
-    page.ask("blue", "day.mp4")
+    page.ask("blue", shown)
     browser.driver.back()
     browser.until(lambda: browser.texts(".moment .where")[:1] == ["a.mp4"])
     assert browser.find("#question").get_property("value") == "red"
@@ -255,6 +256,8 @@ def test_answers_keep_up_with_the_folder(browser, visit, new_session, served_fil
     (videos / "a.mp4").unlink()
     page.shows("#verdict", "in 1 video.")
     assert "a.mp4" not in browser.text("#moments")
+    page.server.app = create_app(session, "another")  # as after a restart
+    page.shows("#unreachable", "Open the address that 'handtraj serve' printed")
     page.server.shutdown()
     page.shows("#unreachable", "does not answer")
 
@@ -308,7 +311,7 @@ def test_a_moment_plays_to_its_end_and_is_saved_as_a_clip(browser, visit, new_se
 
 
 def test_the_right_moment_plays_from_unusual_files(browser, visit, new_session, write_video, tmp_path, monkeypatch):
-    """One has timestamps from 3 s on. The other is ten minutes of HEVC, which is converted in pieces."""
+    """One has timestamps from 3 s on. The other is ten minutes of HEVC, which only some browsers play."""
     monkeypatch.setattr(playback, "PIECE_SEC", 2)
     size = 64, 128, 3  # x265 writes past its buffers for narrower frames
     red, green, blue, black = (np.full(size, [220 * (at == c) for c in range(3)], np.uint8) for at in range(4))
@@ -333,7 +336,8 @@ def test_the_right_moment_plays_from_unusual_files(browser, visit, new_session, 
     page.shows_colour("g")
     start, end = (float(browser.find(box).get_property("value").removeprefix("9:")) for box in ("#start", "#end"))
     assert end - start == pytest.approx(3, abs=0.3)
-    assert browser.find("video").get_property("src").startswith("blob:") and not browser.overflows()
+    knows_hevc = browser.run("return document.querySelector('video').canPlayType('video/mp4; codecs=hev1.1.6.L93.B0')")
+    assert (knows_hevc or browser.find("video").get_property("src").startswith("blob:")) and not browser.overflows()
 
 
 def test_training_and_choosing_a_model(browser, visit, new_session, label, monkeypatch):

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -49,6 +50,16 @@ def test_training_says_what_labels_it_lacks(new_session, own_videos, label):
         session.training.start()
     with pytest.raises(InputError, match="not fully indexed"):
         new_session(own_videos, wait=False).training.start()
+
+
+def test_stopping_the_server_stops_a_training(new_session, label, monkeypatch):
+    process, started = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(600)"]), threading.Event()
+    monkeypatch.setattr(learn, "start", lambda *_, **__: started.set() or process)
+    (session := new_session()).labelling.add([label(session, *one) for one in LABELS])
+    session.training.start()
+    assert started.wait(120)
+    session.close()
+    assert process.returncode and list(session.models.all()) == ["untrained"]
 
 
 def test_the_best_model_stays_in_use_and_any_can_be_chosen(

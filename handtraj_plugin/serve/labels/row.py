@@ -22,7 +22,8 @@ class Row:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Row":
-        return cls(**fields | {"span_sec": fields["span_sec"] and tuple(fields["span_sec"])})
+        row = cls(**fields)
+        return replace(row, span_sec=row.span_sec and (row.span_sec[0], row.span_sec[1]))
 
     @cached_property
     def subject(self) -> tuple[str, str]:

@@ -68,7 +68,8 @@ def _identified(lines: Sequence[Line], base: Rows, history: History, *, has_ids:
     keys: dict[int, str] = {}
 
     def claim(among: Rows, fits: Callable[[Row, Row], bool], *, by_id: bool = False) -> None:
-        free, alike = among.keys() - keys.values(), defaultdict(list)
+        free = among.keys() - keys.values()
+        alike: dict[object, list[str]] = defaultdict(list)
         for key, row in among.items():
             alike[key if by_id else row.subject].append(key)
         for index, (row, typed, _) in enumerate(lines):

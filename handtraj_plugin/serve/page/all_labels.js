@@ -39,7 +39,12 @@ function lostPanel(group) {
   });
   const note = `This video is not in the folder, so training leaves out its ${counted(ids.length, "label")}.`;
   const row = element("div", "row", menu, button("attach", attach, "Attach"));
-  return panel(group, "video", element("p", "about", `${note} Nothing is lost: put the video back, under any name.`), row);
+  return panel(
+    group,
+    "video",
+    element("p", "about", `${note} Nothing is lost: put the video back, under any name.`),
+    row,
+  );
 }
 
 function draw() {

@@ -61,7 +61,8 @@ function draw() {
 }
 
 function showPlayhead() {
-  for (const { node, from, to } of tracks) node.style.setProperty("--position", percent((player.time - from) / (to - from)));
+  for (const { node, from, to } of tracks)
+    node.style.setProperty("--position", percent((player.time - from) / (to - from)));
 }
 
 playhead.watch(() => (clip.value?.duration >= LONG && closeUp !== closeStretch() ? draw() : showPlayhead()));

@@ -82,4 +82,6 @@ $("play").onclick = $("video").onclick = () => player.toggle();
 $("replay").onclick = () => player.seek(draft.value.span[0], true);
 $("cut").onclick = once(saveClip);
 $("position").onchange = () => player.seek(Number($("position").value));
-$("videos").onchange = guarded(() => open({ ...videos.value[$("videos").selectedIndex], question: draft.value.question }));
+$("videos").onchange = guarded(() =>
+  open({ ...videos.value[$("videos").selectedIndex], question: draft.value.question }),
+);
