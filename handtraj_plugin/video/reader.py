@@ -82,7 +82,7 @@ class Video:
 
     @property
     def is_plain(self) -> bool:
-        """Once a frame has been read: that it is SDR and at most turned, on one clock that starts with the picture at 0."""
+        """Once a frame has been read: that it is SDR and at most turned, on one clock whose 0 is the first frame."""
         is_on_time = not self._is_late and abs(self._origin_sec) < _START_SEC
         return self._painter.is_plain and is_on_time and not (self._clock and survey(self.path).has_jumps)
 
