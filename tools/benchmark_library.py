@@ -1,4 +1,4 @@
-"""What the first list for a question about a large folder costs, beside its text encoding in the same run, and the memory.
+"""The time to a question's first list in a large folder, beside that of its text encoding, and the memory.
 
 Frames' features and hands are generated, and go through the real cache; the text encoder and the model are
 real. It needs Linux, and twice the features' size in the temporary folder.

@@ -7,7 +7,6 @@ from concurrent.futures import Future
 from itertools import islice
 
 import numpy as np
-import torch
 
 from ..errors import SetupError
 from .encoders import FrozenEncoder
@@ -32,11 +31,11 @@ def encode_steps(encoder: FrozenEncoder, method: str, steps: Iterable[Step]) -> 
 
 
 def _on_each_core(encoder: FrozenEncoder, method: str, steps: Iterator[Step]) -> Iterator[Row]:
-    cores = torch.get_num_threads()
+    threads, cores = core_threads("frames")
     coming: deque[Future[list[Row]]] = deque()
     try:
         for step in steps:
-            coming.append(core_threads(cores).submit(_encode, encoder, method, [step]))
+            coming.append(threads.submit(_encode, encoder, method, [step]))
             if len(coming) > 2 * cores:
                 yield from coming.popleft().result()
         while coming:

@@ -75,6 +75,6 @@ def test_questions_get_their_own_tokens_and_their_descriptions_embedding(tiny_mo
     encoder, texts, rows = build_encoder(tiny_models["siglip"]), ["Peel garlic", "When did I whisk the batter?"], []
     encoder._model.text_model.embeddings.register_forward_hook(lambda _, __, out: rows.append(len(out)))
     tokens, embeddings = encoder.encode_questions(texts)
-    assert rows == [3]
+    assert sum(rows) == 3
     np.testing.assert_allclose(np.vstack(tokens), np.vstack(encoder.encode_tokens(texts)), atol=1e-5)
     np.testing.assert_allclose(embeddings, encoder.embed_texts(["peel garlic", "whisking the batter"]), atol=1e-5)

@@ -14,7 +14,7 @@ import torch
 from ...engine.devices import choose_device, fast_bfloat16
 from ...errors import SetupError, require
 from ..ranks import local_rank
-from ..threads import device_turn
+from ..threads import core_threads, device_turn
 from . import FrozenEncoder
 from .files import PROCESSOR, TOKENIZER, WEIGHTS, about, model_folder, weight_files
 from .pixels import Pixels
@@ -159,8 +159,17 @@ class TwoTowerEncoder(TransformersEncoder):
                 return_attention_mask=True,
                 return_tensors="pt",
             )
-        lengths = tokens["attention_mask"].sum(1).tolist()
-        with self._running():
-            # No mask: SigLIP was trained without one, and CLIP's tokens see only those before them.
-            output = model.get_text_features(tokens["input_ids"].to(self._device))
-            return output.last_hidden_state.cpu().numpy(), lengths, output.pooler_output.cpu().numpy()
+
+        def run(ids: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+            with self._running():
+                # No mask: SigLIP was trained without one, and CLIP's tokens see only those before them.
+                output = model.get_text_features(ids.to(self._device))
+                return output.last_hidden_state.cpu().numpy(), output.pooler_output.cpu().numpy()
+
+        if self._device.type == "cpu":
+            threads, cores = core_threads("text")
+            outputs = list(threads.map(run, tokens["input_ids"].chunk(cores)))
+        else:
+            outputs = [run(tokens["input_ids"])]
+        states, embeddings = map(np.concatenate, zip(*outputs, strict=True))
+        return states, tokens["attention_mask"].sum(1).tolist(), embeddings
