@@ -28,11 +28,11 @@ from ..evaluation.study import summarise
 from ..fileio.overwrite import require_writable
 from ..fileio.predictions import read_predictions, write_predictions
 from ..registry import MODELS, build
+from ..search.split import SplitSearch
 from ..structures import UNTRAINED
 from .check import require_usable
 from .study_runs import Run, each_message_once, run_all
 from .testing import choose_test_split
-from .untrained import untrained_predictions
 
 DEFAULT_FOLDS = 5
 
@@ -88,7 +88,7 @@ def study(
         if dataset.queries != datasets[0].queries:
             raise InputError(f"{name}: is tested on other questions than {next(iter(plans))}, so they cannot be paired")
     queries = datasets[0].queries
-    untrained = {UNTRAINED: [untrained_predictions(datasets[0])]} if datasets[0].shares_space else {}
+    untrained = {UNTRAINED: [SplitSearch(datasets[0], device=chosen).untrained()]} if datasets[0].shares_space else {}
     metrics = choose_scoring(queries, metrics, any_answer).metrics  # an unknown one is refused before the work
 
     runs = [run for by_seed in plans.values() for by_fold in by_seed for run in by_fold]

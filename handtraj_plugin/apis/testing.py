@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.model import is_model_wrapper
 
 from .. import config_names
 from ..checkpoints.reading import is_exported, read_checkpoint
@@ -26,6 +27,8 @@ from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import prediction_suffixes, spans_wanted
+from ..search.frozen import EncoderSource
+from ..search.split import SplitSearch
 from ..structures.in_order import CANDIDATES, decode_clips_in_order
 from .check import build_dataset, require_usable
 from .figures import check_show_dir, write_figures
@@ -42,6 +45,8 @@ def test(
     out: str | Path | None = None,
     drop: Sequence[str] = (),
     in_order: bool = False,
+    encoder: EncoderSource = None,
+    refine: bool = True,
     show_dir: str | Path | None = None,
     show_format: str = "svg",
     metrics: Sequence[str] = (),
@@ -59,6 +64,7 @@ def test(
     A checkpoint that records its model needs no config: ``test("last.pth", data_root="data")``. Nor does an
     exported ``.onnx`` file, which may stand in its place. ``show_dir`` gets a figure for each question.
     The streams in ``drop`` are hidden from the model. With ``in_order``, each clip's rows are in the order of doing.
+    ``encoder`` and ``refine`` are ``NLQInferencer``'s, for the questions that get the untrained answer.
     """
     config, checkpoint = _tell_apart(config, checkpoint)
     if out:
@@ -102,6 +108,9 @@ def test(
         with running(cfg, device, verbose=verbose, progress=progress) as runner:
             with building(cfg):
                 metric = runner.test_evaluator.metrics[0]
+            search = SplitSearch(dataset, encoder, device, spans, refine=refine, as_steps=in_order)
+            model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+            metric.finishers.append(partial(search.finished, model=model))
             if drop := (drop,) if isinstance(drop, str) else tuple(drop):
                 runner.register_hook(HideStreamsHook(drop))
                 metric.finishers.append(lambda found: [replace(one, dropped=drop) for one in found])

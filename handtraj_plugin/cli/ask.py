@@ -13,6 +13,8 @@ from .extract import add_encoder_options, add_hand_model_option, add_method_opti
 from .options import add_cfg_options, add_device_option, cfg_options
 
 if TYPE_CHECKING:
+    from ..engine.devices import DeviceName
+    from ..search.frozen import EncoderSource
     from ..search.inferencer import NLQInferencer
 
 
@@ -27,6 +29,8 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("questions", metavar="QUESTION", nargs="+", help="each in its own quotes")
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--in-order", action="store_true", help="the questions are steps, in the order of doing")
+    add_refine_option(parser)
     parser.add_argument("--cut", metavar="DIR", help="also save each span there as a clip")
     parser.add_argument("--report", metavar="FILE.html", help="also write a page with timelines and frames")
     parser.add_argument("--data-root", metavar="DIR", help="VIDEO is the name of a clip in this data root")
@@ -59,16 +63,25 @@ def add_inference_options(parser: argparse.ArgumentParser, *, optional_cache: bo
     add_cfg_options(parser)
 
 
-def build_inferencer(args: argparse.Namespace) -> "NLQInferencer":
-    from ..engine.devices import choose_device
+def add_refine_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-refine", action="store_true", help="untrained, take no closer look at the best moments")
+
+
+def chosen_encoder(args: argparse.Namespace, device: "DeviceName") -> "EncoderSource":
     from ..extractors.encoders import build_encoder
+
+    return build_encoder(args.encoder, args.encoder_type, device=device) if args.encoder_type else args.encoder
+
+
+def build_inferencer(args: argparse.Namespace, **options: Any) -> "NLQInferencer":
+    from ..engine.devices import choose_device
     from ..search.inferencer import NLQInferencer
 
     device = choose_device(args.device)
     return NLQInferencer(
         args.config,
         args.checkpoint,
-        encoder=build_encoder(args.encoder, args.encoder_type, device=device) if args.encoder_type else args.encoder,
+        encoder=chosen_encoder(args, device),
         text_encoder=args.text_encoder,
         hand_model=args.hand_model,
         method=args.method,
@@ -77,15 +90,21 @@ def build_inferencer(args: argparse.Namespace) -> "NLQInferencer":
         amp=args.amp,
         device=device,
         cfg_options=cfg_options(args),
+        **options,
     )
 
 
 def run(args: argparse.Namespace) -> None:
     videos, questions = ([args.video], args.questions) if args.data_root else _split(args.video, args.questions)
     options = dict(data_root=args.data_root, hands=args.hands, report=args.report, cut=args.cut)
-    answers = build_inferencer(args)(videos, questions, **options)
+    answers = build_inferencer(args, refine=not args.no_refine, in_order=args.in_order)(videos, questions, **options)
     with_files = not args.data_root and (len(videos) > 1 or os.path.isdir(videos[0]))
-    print(json.dumps(answers) if args.json else "\n".join(_format(answer, with_files) for answer in answers))
+    if args.json:
+        print(json.dumps(answers))
+    elif args.in_order:
+        print(_format_steps(answers, with_files))
+    else:
+        print("\n".join(_format(answer, with_files) for answer in answers))
 
 
 def _split(first: str, words: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -107,14 +126,34 @@ def _split(first: str, words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _format(answer: dict[str, Any], with_files: bool) -> str:
-    lines = [f"  {_clock(start)} to {_clock(end)}  score {score:.3f}" for start, end, score in answer["spans"]]
+    lines, confidence = _moment_lines(answer, with_files), answer["confidence"]
+    how = answer["source"] + ("" if confidence is None else f", confidence {confidence:.0%}")
+    if answer["found"] is False:
+        head = f"Not found ({how})." + " The best guesses:" * bool(lines)
+    else:
+        head = f"Found ({how}):" if answer["found"] else f"The best guesses ({how}; it cannot tell if it happened):"
+    return "\n".join([answer["query"], *(f"  {line}" for line in [head, *lines])])
+
+
+def _format_steps(steps: Sequence[dict[str, Any]], with_files: bool) -> str:
+    lines, missing = ["The order of the steps was given, and their moments were chosen to fit it."], []
+    for number, step in enumerate(steps, 1):
+        if is_missing := step["found"] is False or not step["spans"]:
+            missing.append(str(number))
+        lines += [
+            f"{number}. {step['query']}",
+            "  " + ("Not found." if is_missing else _moment_lines(step, with_files)[0]),
+        ]
+    return "\n".join([*lines, f"Steps not found: {', '.join(missing) or 'none'}."])
+
+
+def _moment_lines(answer: dict[str, Any], with_files: bool) -> list[str]:
+    lines = [f"{_clock(start)} to {_clock(end)}  score {score:.3f}" for start, end, score in answer["spans"]]
     if with_files:
         lines = [f"{line}  {_shown(video)}" for line, video in zip(lines, answer["videos"], strict=True)]
     if "clips" in answer:
         lines = [f"{line}  saved as {_shown(clip)}" for line, clip in zip(lines, answer["clips"], strict=True)]
-    if not answer["found"]:
-        lines.insert(0, "  Not found. The best guesses:" if lines else "  Not found.")
-    return "\n".join([answer["query"], *lines])
+    return lines
 
 
 def _shown(file: str) -> str:

@@ -5,7 +5,9 @@ import json
 from typing import Any
 
 from ..errors import InputError
+from .ask import add_refine_option, chosen_encoder
 from .evaluate import add_any_answer_option
+from .extract import add_encoder_options
 from .options import add_data_options, add_run_options, cfg_options, prepare_process
 
 
@@ -22,6 +24,8 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--out", metavar="FILE", help="write the predictions: Ego4D's .json or Moment-DETR's .jsonl")
     parser.add_argument("--drop", action="append", default=[], metavar="STREAM", help="hide this, such as hands")
     parser.add_argument("--in-order", action="store_true", help="each clip's rows are steps, in the order of doing")
+    add_encoder_options(parser)
+    add_refine_option(parser)
     parser.add_argument("--show-dir", metavar="DIR", help="write a figure for each question here")
     parser.add_argument("--show-format", choices=["svg", "pdf"], default="svg", help="default: %(default)s")
     parser.add_argument("--metrics", nargs="+", default=(), metavar="NAME", help="also these, such as R1@0.7 or mAP")
@@ -57,10 +61,13 @@ def _untrained(args: argparse.Namespace) -> dict[str, Any] | None:
         split=args.split,
         out=args.out,
         in_order=args.in_order,
+        encoder=chosen_encoder(args, args.device),
+        refine=not args.no_refine,
         show_dir=args.show_dir,
         show_format=args.show_format,
         metrics=args.metrics,
         any_answer=args.any_answer,
+        device=args.device,
         cfg_options=cfg_options(args),
     )
 
@@ -75,6 +82,8 @@ def _trained(args: argparse.Namespace) -> dict[str, Any] | None:
         split=args.split,
         out=args.out,
         in_order=args.in_order,
+        encoder=chosen_encoder(args, args.device),
+        refine=not args.no_refine,
         show_dir=args.show_dir,
         show_format=args.show_format,
         metrics=args.metrics,

@@ -1,8 +1,10 @@
 """An answer over one or more videos: distinct moments, best first."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from ..structures import UNTRAINED, Prediction
 
@@ -21,7 +23,8 @@ class Answer:
     """Where ``found`` is false, the moments are only the best guesses. ``predictions`` are those of their videos.
 
     ``confidence`` is roughly the chance that the first moment is right. It and ``found`` are None where the model
-    cannot tell. An answer that is not ``is_final`` may get better when it is asked again with ``refine``.
+    cannot tell. An answer that is not ``is_final`` may get better when it is asked again with ``refine``. One that is
+    ``in_order`` was chosen together with the other steps of a list.
     """
 
     query: str
@@ -31,6 +34,12 @@ class Answer:
     source: str = UNTRAINED
     confidence: float | None = None
     is_final: bool = True
+    in_order: bool = False
+
+
+def with_moments(prediction: Prediction, moments: Sequence[Moment]) -> Prediction:
+    rows = np.array([moment[1:] for moment in moments]).reshape(-1, 3)
+    return replace(prediction, spans_sec=rows[:, :2], scores=rows[:, 2])
 
 
 def ranked_moments(predictions: Mapping[str, Prediction], *, apart_sec: float | None = None) -> list[Moment]:
@@ -48,4 +57,4 @@ def ranked_moments(predictions: Mapping[str, Prediction], *, apart_sec: float | 
         gaps_sec = (max(one.start_sec - k.end_sec, k.start_sec - one.end_sec) for k in kept if k.video == one.video)
         if one.end_sec > one.start_sec and all(gap_sec >= apart_sec for gap_sec in gaps_sec):
             kept.append(one)
-    return kept[:MAX_MOMENTS]
+    return kept

@@ -21,7 +21,7 @@ from ..extractors.hands import HandDetector, require_hand_finder
 from ..extractors.scan import Progress
 from ..fileio.folders import cache_dir, video_cache_dir
 from ..structures import HandTrack
-from .found import encode_unrelated
+from .confidence import encode_unrelated
 
 if TYPE_CHECKING:
     from .trained_model import TrainedModel
@@ -54,7 +54,7 @@ class FrozenModels:
             raise InputError(f"the stride must be {' or '.join(map(str, STRIDES))}, not {stride}")
         self.model, self.uses_disk, self.device = model, cache, device
         self._encoder_source, self._text_source = encoder, text_encoder
-        self._hand_model, self._method, self._untrained_stride = hand_model, method, stride
+        self._hand_model, self._method, self.untrained_stride = hand_model, method, stride
         self._entries = Entries(video_cache_dir() if cache else None)
         # Frames and text mostly share one model, and so do the copies that ``for_model`` makes.
         self.build_encoder = functools.cache(functools.partial(build_encoder, device=device))
@@ -90,7 +90,7 @@ class FrozenModels:
     @property
     def stride(self) -> int:
         """Videos are indexed at one step in this many."""
-        return 1 if self.model else self._untrained_stride
+        return 1 if self.model else self.untrained_stride
 
     @property
     def needs_hands(self) -> bool:
@@ -133,10 +133,10 @@ class FrozenModels:
         return VideoCache(self._entries, self.encoder, self.step_sec, method, stride=self.stride)
 
     @functools.cached_property
-    def unrelated(self) -> list[np.ndarray]:
-        """What ``found`` is judged against: embeddings, or tokens where there is no shared space."""
+    def unrelated(self) -> np.ndarray:
+        """The embedding that confidence is judged against, where frames and text share a space."""
         folder = cache_dir() / "texts" if self.uses_disk else None
-        return encode_unrelated(self.text_encoder, folder, as_tokens=not self.shares_space)
+        return encode_unrelated(self.text_encoder, folder)
 
     def encode(
         self, video: Path, *, with_hands: bool, progress: Progress | None = None, on_part: OnPart | None = None

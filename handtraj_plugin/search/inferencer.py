@@ -19,12 +19,14 @@ from ..fileio.data_root import DataRoot
 from ..fileio.hands import read_hands
 from ..fileio.overwrite import require_writable
 from ..structures import HandTrack
+from ..structures.in_order import CANDIDATES
 from ..video.reader import open_video
 from .answer import Answer
 from .frozen import EncoderSource, FrozenModels
 from .library import Library, Paths, progress_bar
-from .ranking import Search, Searchable, checked_questions
+from .ranking import Search, checked_questions
 from .saving import cut_moments, require_cut_folder, write_answers
+from .searchable import Searchable
 from .stored import root_clip
 
 if TYPE_CHECKING:
@@ -42,7 +44,8 @@ class NLQInferencer:
     untrained and does not use hands. ``encoder`` and ``text_encoder`` are Hugging Face names, folders or
     ``FrozenEncoder`` objects, and the second defaults to the first. ``method`` is one of the encoder's ``methods`` for
     frames, by default the checkpoint's. Untrained, one step in ``stride`` is indexed. ``cache=False`` keeps encoded
-    videos off the disk.
+    videos off the disk. With ``refine=False``, untrained answers come from the index alone. With ``in_order``, the
+    questions of a call are steps in the order of doing, and are answered together.
     """
 
     def __init__(
@@ -55,6 +58,8 @@ class NLQInferencer:
         hand_model: str | Path | None = None,
         method: str | None = None,
         stride: int = UNTRAINED_STRIDE,
+        refine: bool = True,
+        in_order: bool = False,
         cache: bool = True,
         amp: bool = False,
         device: DeviceName = None,
@@ -68,13 +73,14 @@ class NLQInferencer:
         if checkpoint is not None:
             from .trained_model import TrainedModel
 
-            model = TrainedModel(config, checkpoint, amp=amp, device=chosen, cfg_options=cfg_options)
+            spans = CANDIDATES if in_order else None
+            model = TrainedModel(config, checkpoint, amp=amp, device=chosen, cfg_options=cfg_options, least_spans=spans)
         else:
             (options := Config()).merge_from_dict(dict(cfg_options or {}))
         self._dataset: Mapping[str, Any] = model.dataset if model else options.get("dataset", {})
         sources: dict[str, Any] = dict(encoder=encoder, text_encoder=text_encoder, hand_model=hand_model, stride=stride)
         self._model, self._frozen = model, FrozenModels(model, **sources, method=method, cache=cache, device=chosen)
-        self._search = Search(self._frozen)
+        self._search, self._asking = Search(self._frozen), dict(refine=refine, in_order=in_order)
         self._last_clip: tuple[HandTrack | None, Searchable] | None = None
         self._last_library: tuple[list[str], Library] | None = None
 
@@ -92,7 +98,7 @@ class NLQInferencer:
         report: str | Path | None = None,
         cut: str | Path | None = None,
     ) -> list[dict[str, Any]]:
-        """For each question its ``query``, whether it is ``found``, its ``spans`` and the ``videos`` that they are in.
+        """For each question its ``query``, ``spans``, their ``videos``, ``found``, ``confidence`` and ``source``.
 
         A span is ``[start_sec, end_sec, score]``, and the best comes first. ``video`` is a video file, a folder, or a
         list of those; a file of stored features; or with ``data_root`` the name of one of its clips. ``hands`` is a
@@ -115,13 +121,14 @@ class NLQInferencer:
                 raise InputError(
                     f"{paths[0]}: these are stored features whose video is not known, so nothing can be cut"
                 )
-            answers = self._search.answer({clip.name: self._prepared(clip, streams)}, texts, distinct=False)
+            prepared = {clip.name: self._prepared(clip, streams)}
+            answers = self._search.answer(prepared, texts, distinct=False, **self._asking)
             clips = {clip.name: clip}
         elif data_root is not None or hands is not None:
             raise InputError("--data-root and --hands are for one clip, not for a folder or several files")
         else:
             library = self._indexed(paths)
-            answers = library.ask_all(texts)
+            answers = library.ask_all(texts, **self._asking)
             names = dict.fromkeys(moment.video for answer in answers for moment in answer.moments)
             clips = {name: library.clip(name, hands=report is not None) for name in names}
 
@@ -183,7 +190,9 @@ class NLQInferencer:
 def _result(answer: Answer, files: Mapping[str, str]) -> dict[str, Any]:
     spans = [[round(value, 4) for value in moment[1:]] for moment in answer.moments]
     videos = [files[moment.video] for moment in answer.moments]
-    return {"query": answer.query, "spans": spans, "videos": videos, "found": answer.found, "source": answer.source}
+    confidence = None if answer.confidence is None else round(answer.confidence, 3)
+    result = dict(query=answer.query, spans=spans, videos=videos, found=answer.found, confidence=confidence)
+    return result | {"source": answer.source} | ({"in_order": True} if answer.in_order else {})
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:

@@ -22,7 +22,8 @@ from ..structures import HandTrack
 from ..video.finding import existing_path, list_videos, videos_below
 from .answer import Answer
 from .frozen import FrozenModels
-from .ranking import Search, Searchable, checked_questions
+from .ranking import Search, checked_questions
+from .searchable import Searchable
 
 logger = logging.getLogger(__name__)
 
@@ -125,12 +126,12 @@ class Library:
     def ask(self, question: str, refine: bool = True) -> Answer:
         return self.ask_all([question], refine)[0]
 
-    def ask_all(self, questions: Sequence[str], refine: bool = True) -> list[Answer]:
+    def ask_all(self, questions: Sequence[str], refine: bool = True, in_order: bool = False) -> list[Answer]:
         """The best distinct moments among the videos that are indexed. Without ``refine`` no video is read."""
         texts = checked_questions(questions)
         search, clips = self._ready()
         with device_turn(search.frozen.device):
-            return search.answer(clips, texts, distinct=True, refine=refine)
+            return search.answer(clips, texts, distinct=True, refine=refine, in_order=in_order)
 
     def clip(self, name: str, hands: bool = True) -> EncodedClip:
         """An indexed video. Hands that the cache lacks are tracked now, where they can be."""

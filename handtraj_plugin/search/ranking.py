@@ -1,154 +1,121 @@
-"""Questions put to encoded clips, with a trained model or without one."""
+"""Questions put to encoded clips. Each goes to the trained model, or gets the untrained answer."""
 
 import heapq
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import repeat
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.questions import as_description
+from ..extractors.wording import read_wording
 from ..limits import MAX_QUERY_CHARS
-from ..structures import TRAINED, UNTRAINED, Prediction, Query
-from ..structures.peaks import smoothed
-from .answer import MAX_MOMENTS, Answer, Moment, ranked_moments
-from .found import COSINE_MARGIN, LIKELY, LOGIT_MARGIN, UNLIKELY, stands_out
+from ..structures import TRAINED, Prediction
+from ..structures.in_order import CANDIDATES
+from ..video.reader import recorded_at
+from .answer import MAX_MOMENTS, Answer, ranked_moments
 from .frozen import FrozenModels
-from .similarity import curve_answer
+from .order import Chronology, in_given_order
+from .searchable import Searchable
+from .trained import AGAIN_SHARE, judged
+from .untrained import UntrainedSearch
 
 if TYPE_CHECKING:
     from ..models.localizers.located import Inputs
-    from .trained_model import ModelClip
 
 _BATCH_QUESTIONS = 16
 _SHORTLIST = 2 * MAX_MOMENTS  # a trained model's best step only roughly ranks clips
-_AROUND_SEC = 2.0  # more than the curve is smoothed over
-
-
-@dataclass(frozen=True, eq=False)
-class Searchable:
-    """A clip, without its hands, and all that is known of it before the question."""
-
-    clip: EncodedClip
-    step_sec: float
-    norms: np.ndarray  # (T,) of the features
-    encoded: "ModelClip | None"
-
-    def curve(self, embedding: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
-        """The untrained score of each step."""
-        products = self.clip.features[rows] @ embedding.astype(self.clip.features.dtype)
-        return smoothed(products / (self.norms[rows] * np.linalg.norm(embedding)).clip(1e-12), self.step_sec)
-
-    def query(self, text: str) -> Query:
-        duration_sec = clip_duration_sec(self.clip)
-        return Query(
-            clip_uid=self.clip.name, annotation_uid="question", query_idx=0, text=text, duration_sec=duration_sec
-        )
-
-
-class _Question(NamedTuple):
-    text: str
-    embedding: np.ndarray | None  # in the frames' space
-    inputs: "Inputs | None"  # the trained model's, if the answer is to be its own
 
 
 class Search:
     """Only the few clips that can hold a best moment get spans, so a question costs one pass over the features."""
 
     def __init__(self, frozen: FrozenModels) -> None:
-        self.frozen, self._model = frozen, frozen.model
+        self.frozen, self._model, self._untrained = frozen, frozen.model, UntrainedSearch(frozen)
 
     def prepare(self, clip: EncodedClip, streams: Mapping[str, Any] | None = None) -> Searchable:
-        step_sec, encoded = clip.meta.step_sec or self.frozen.step_sec, None
+        step_sec, encoded, time = clip.meta.step_sec or self.frozen.step_sec, None, None
         if self._model:
             self._model.check(clip.video or clip.name, video_dim=clip.features.shape[1])
             encoded = self._model.encode(clip.features, hands=clip.hands, step_sec=step_sec, **(streams or {}))
-        norms = np.linalg.norm(clip.features, axis=1)
-        return Searchable(replace(clip, hands=None), step_sec, norms, encoded)
+        with suppress(InputError):
+            time = recorded_at(clip.video) if clip.video else None
+        start_sec = (streams or {}).get("start_sec", 0.0)
+        scene = self._untrained.scene(clip.features, step_sec, start_sec) if self.frozen.shares_space else None
+        return Searchable(replace(clip, hands=None), scene, encoded, time)
 
     def answer(
-        self, clips: Mapping[str, Searchable], texts: Sequence[str], *, distinct: bool, refine: bool = True
+        self,
+        clips: Mapping[str, Searchable],
+        texts: Sequence[str],
+        *,
+        distinct: bool,
+        refine: bool = True,
+        in_order: bool = False,
     ) -> list[Answer]:
-        """Without ``distinct``, the moments of the one clip are the spans that ``handtraj test`` gives."""
+        """Without ``distinct``, a trained model's moments in the one clip are the spans that ``handtraj test`` gives.
+
+        With ``in_order`` the texts are steps in the order of doing, and words of order in them are not read.
+        """
         batches = (texts[start : start + _BATCH_QUESTIONS] for start in range(0, len(texts), _BATCH_QUESTIONS))
-        answers = []
-        for question in (question for batch in batches for question in self._encode(batch)):
-            predictions = self._predict(clips, question)
-            moments = ranked_moments(predictions, apart_sec=self.frozen.step_sec / 2 if distinct else None)
-            found = bool(moments) and self._is_found(clips, question, moments)
-            shown = {moment.video: predictions[moment.video] for moment in moments} if distinct else predictions
-            answers.append(Answer(question.text, found, moments, shown, TRAINED if question.inputs else UNTRAINED))
-        return answers
+        count = CANDIDATES if in_order else MAX_MOMENTS
+        answers = [
+            self._untrained.answer(clips, text, count, refine=refine, is_step=in_order)
+            if inputs is None
+            else self._trained(clips, text, inputs, count, distinct=distinct, is_step=in_order)
+            for text, inputs in zip(texts, (one for batch in batches for one in self._encode(batch)), strict=True)
+        ]
+        if in_order:
+            answers = [
+                replace(answer, moments=answer.moments[:MAX_MOMENTS])
+                for answer in in_given_order(answers, Chronology(clips))
+            ]
+        return list(map(_of_listed_videos, answers)) if distinct else answers
 
-    def _encode(self, texts: Sequence[str]) -> list[_Question]:
+    def _encode(self, texts: Sequence[str]) -> "list[Inputs | None]":
+        """The trained model's inputs for each question, or None if it is due the untrained answer."""
         encoder, model = self.frozen.text_encoder, self._model
-        shared = self.frozen.shares_space
         if model is None:
-            embedded = encoder.embed_texts([as_description(text) for text in texts])
-            return [_Question(text, embedding, None) for text, embedding in zip(texts, embedded, strict=True)]
-        tokens, embeddings = encoder.encode_questions(texts) if shared else (encoder.encode_tokens(texts), None)
+            return [None] * len(texts)
+        shared = self.frozen.shares_space
+        with self._untrained.text_turn:
+            tokens, embeddings = encoder.encode_questions(texts) if shared else (encoder.encode_tokens(texts), None)
         model.check(encoder.source, text_dim=tokens[0].shape[1])
-        questions = []
-        for text, one, embedding in zip(
-            texts, tokens, repeat(None) if embeddings is None else embeddings, strict=False
-        ):
-            inputs = model.encode_texts([one], None if embedding is None else embedding[None])
-            questions.append(_Question(text, embedding, None if model.is_new(inputs) else inputs))
-        return questions
+        if embeddings is None:
+            return [model.encode_texts([one]) for one in tokens]
+        self._untrained.remember(list(map(as_description, texts)), embeddings)
+        encoded = [model.encode_texts([one], row[None]) for one, row in zip(tokens, embeddings, strict=True)]
+        return [None if model.is_new(inputs) else inputs for inputs in encoded]
 
-    def _predict(self, clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:
-        if self._model is None or question.inputs is None:
-            return _predict_untrained(clips, question)
+    def _trained(
+        self, clips: Mapping[str, Searchable], text: str, inputs: "Inputs", count: int, *, distinct: bool, is_step: bool
+    ) -> Answer:
+        assert self._model is not None
+        predictions = self._predict(clips, text, inputs)
+        moments = ranked_moments(predictions, apart_sec=self.frozen.step_sec / 2 if distinct else None)
+        answer = Answer(text, None, moments, predictions, TRAINED)
+        if self._model.model.gives_probability:
+            most = 1.0 if self._model.is_taught(inputs) else self._untrained.seen(clips, text)
+            answer = judged(answer, most, clips, is_step=is_step)
+        return replace(answer, moments=answer.moments[:count]) if distinct else answer
+
+    def _predict(self, clips: Mapping[str, Searchable], text: str, inputs: "Inputs") -> dict[str, Prediction]:
+        assert self._model is not None
         encoded = {name: one.encoded for name, one in clips.items() if one.encoded}
         names = list(encoded)
-        if len(names) > _SHORTLIST and (timelines := self._model.timelines(encoded.values(), question.inputs)):
+        if len(names) > _SHORTLIST and (timelines := self._model.timelines(encoded.values(), inputs)):
             promise = {name: timeline.max() for name, timeline in zip(names, timelines, strict=True)}
             names = heapq.nlargest(_SHORTLIST, names, key=promise.__getitem__)
-        return {
-            name: self._model.answer(encoded[name], [clips[name].query(question.text)], question.inputs)[0]
-            for name in names
-        }
-
-    def _is_found(self, clips: Mapping[str, Searchable], question: _Question, moments: Sequence[Moment]) -> bool | None:
-        model, best = self._model, clips[moments[0].video]
-        num_steps = sum(len(one.norms) for one in clips.values())
-        if model and question.inputs:
-            if not model.model.gives_probability:
-                return None
-            if model.is_taught(question.inputs) and not UNLIKELY <= moments[0].score < LIKELY:
-                return moments[0].score >= LIKELY
-        if question.embedding is None:
-            assert model and question.inputs and best.encoded
-            texts = question.inputs, model.encode_texts(self.frozen.unrelated)
-            own, unrelated = (model.timelines([best.encoded], some) for some in texts)
-            if own is None or unrelated is None:
-                return None
-            [logits], others = (np.log(x / (1 - x)) for x in (y[0].clip(1e-7, 1 - 1e-7) for y in (own, unrelated)))
-            return stands_out(logits.max(), others[:, logits.argmax()], num_steps, LOGIT_MARGIN)
-        listed = [clips[name] for name in dict.fromkeys(moment.video for moment in moments)] if model else [best]
-        one, curve = max(((one, one.curve(question.embedding)) for one in listed), key=lambda pair: pair[1].max())
-        peak, reach = int(curve.argmax()), math.ceil(_AROUND_SEC / one.step_sec)
-        rows = slice(max(0, peak - reach), peak + reach + 1)
-        unrelated_scores = np.array([one.curve(other, rows)[peak - rows.start] for other in self.frozen.unrelated])
-        chance_spread = len(question.embedding) ** -0.5  # of the cosines of random directions
-        return stands_out(curve[peak], unrelated_scores, num_steps, COSINE_MARGIN, least_spread=chance_spread / 4)
+            if pick := read_wording(text).pick:  # the first or last time may be any of a great many
+                least = AGAIN_SHARE * promise[names[0]]
+                likely = [name for name in Chronology(clips).videos if promise[name] >= least]
+                names = list(dict.fromkeys([*names, *likely[::-pick][:MAX_MOMENTS]]))
+        return {name: self._model.answer(encoded[name], [clips[name].query(text)], inputs)[0] for name in names}
 
 
-def _predict_untrained(clips: Mapping[str, Searchable], question: _Question) -> dict[str, Prediction]:
-    assert question.embedding is not None
-    curves = {name: one.curve(question.embedding) for name, one in clips.items()}
-    return {
-        name: curve_answer(clips[name].query(question.text), curves[name], clips[name].step_sec)
-        for name in heapq.nlargest(MAX_MOMENTS, curves, key=lambda name: curves[name].max())
-    }
-
-
-def clip_duration_sec(clip: EncodedClip) -> float:
-    return clip.duration_sec or len(clip.features) * (clip.meta.step_sec or 0)
+def _of_listed_videos(answer: Answer) -> Answer:
+    return replace(answer, predictions={one.video: answer.predictions[one.video] for one in answer.moments})
 
 
 def checked_questions(questions: str | Sequence[str]) -> list[str]:

@@ -7,16 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..errors import InputError
 from ..extractors.encoded_clip import EncodedClip
 from ..fileio.overwrite import require_writable
 from ..report.writing import write_report
 from ..structures import Query
 from ..video.cut import cut_video
-from .answer import Answer
-from .ranking import clip_duration_sec
+from .answer import Answer, with_moments
+from .searchable import clip_duration_sec
 
 
 def require_cut_folder(folder: str | Path, searched: Iterable[str | Path]) -> None:
@@ -45,11 +43,11 @@ def write_answers(out: str | Path, answers: Sequence[Answer], clips: Mapping[str
     predictions, found = [], {}
     for answer in answers:
         for name, prediction in answer.predictions.items():
-            clip, rows = clips[name], np.array([m[1:] for m in answer.moments if m.video == name]).reshape(-1, 3)
+            clip, moments = clips[name], [moment for moment in answer.moments if moment.video == name]
             ids: dict[str, Any] = dict(clip_uid=name, annotation_uid="question", query_idx=len(queries))
             queries.append(Query(**ids, text=answer.query, duration_sec=clip_duration_sec(clip)))
-            predictions.append(replace(prediction, **ids, spans_sec=rows[:, :2], scores=rows[:, 2]))
-            found[queries[-1].uid] = answer.found
+            predictions.append(with_moments(replace(prediction, **ids), moments))
+            found[queries[-1].uid] = answer.found is not False
     videos = {name: clip.video for name, clip in clips.items() if clip.video}
     write_report(out, predictions, queries, hands=lambda name: clips[name].hands, videos=videos, note=note, found=found)
 

@@ -15,7 +15,7 @@ from ..checkpoints.weights import load_model
 from ..datasets.collate import data_sample, nlq_collate
 from ..datasets.nlq_dataset import build_pipeline, clip_results
 from ..datasets.transforms import GazePoint, HandLandmark, ObjectFeatures
-from ..engine.config import ConfigSource
+from ..engine.config import ConfigSource, ask_for_spans
 from ..engine.devices import DeviceName, choose_device
 from ..engine.fitted_config import checkpoint_config
 from ..engine.runner import building
@@ -47,10 +47,13 @@ class TrainedModel:
         amp: bool = False,
         device: DeviceName = None,
         cfg_options: Mapping[str, Any] | None = None,
+        least_spans: int | None = None,
     ) -> None:
         device = choose_device(device)
         stored = read_checkpoint(checkpoint)
         cfg = checkpoint_config(checkpoint, stored, config, amp=amp, device=device, cfg_options=cfg_options)
+        if least_spans:
+            ask_for_spans(cfg, least_spans)
         self.checkpoint, self.features = checkpoint, features_of(stored)
         with building(cfg):
             self.dataset = dataset = cfg.test_dataloader.dataset
@@ -140,8 +143,7 @@ class TrainedModel:
 
     def is_taught(self, text: Inputs) -> bool:
         """Whether no part of one question's wording is new. Without a shared space there is no telling."""
-        fallback = self.model.fallback
-        return "embeddings" not in text or bool(fallback.novelty(text["embeddings"]) <= fallback.known_wording)
+        return "embeddings" not in text or self.model.fallback.is_taught(text["embeddings"])
 
     @torch.no_grad()
     def answer(self, clip: ModelClip, queries: Sequence[Query], texts: Inputs) -> list[Prediction]:

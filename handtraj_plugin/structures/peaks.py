@@ -1,46 +1,55 @@
-"""The untrained answer: the peaks, over time, of a question's similarity to the frames."""
+"""Curves over time, and the spans that their peaks cover."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-_SMOOTH_SEC = 1.0  # to each side. One frame may be blurred or blocked, and an action lasts seconds.
-MAX_SPANS = 5
+
+def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
+    """Gaussian smoothing over ``sigma`` rows. The first and last values are taken to go on."""
+    reach = int(3 * sigma + 0.5)
+    window = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-6)) ** 2)
+    padded = np.concatenate([values[:1].repeat(reach), values, values[-1:].repeat(reach)])
+    return np.convolve(padded, window / window.sum(), "valid")
 
 
-def cosines(frames: np.ndarray, embedding: np.ndarray) -> np.ndarray:
-    """``(T,)``, of ``frames (T, C)`` and a question's ``embedding (C,)``."""
-    return frames @ embedding / (np.linalg.norm(frames, axis=1) * np.linalg.norm(embedding)).clip(1e-12)
+def rises(values: np.ndarray, reach: int) -> np.ndarray:
+    """For each row, the mean of the ``reach`` rows after it less that of those before. Past the ends is the mean."""
+    sums = np.concatenate([[0], np.cumsum(values - values.mean())])
+    rows = np.arange(len(values))
+    first, stop = (rows - reach).clip(0), (rows + 1 + reach).clip(max=len(values))
+    return (sums[stop] - sums[rows + 1]) / (stop - rows - 1).clip(1) - (sums[rows] - sums[first]) / (rows - first).clip(
+        1
+    )
 
 
-def smoothed(cosine: np.ndarray, step_sec: float) -> np.ndarray:
-    """The curve whose peaks are the answers."""
-    reach = round(_SMOOTH_SEC / step_sec)
-    window = np.ones(2 * reach + 1)
-    return (np.convolve(cosine, window) / np.convolve(np.ones(len(cosine)), window))[reach : reach + len(cosine)]
+def usual_level(curve: np.ndarray) -> float:
+    """The median, or the mean if that is lower, as it is where a peak fills most of the curve."""
+    return float(min(np.median(curve), curve.mean()))
 
 
-def peak_spans(curve: np.ndarray, max_spans: int = MAX_SPANS) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Spans ``(K, 2)`` in steps, best first; the curve at their peaks; and the curve stretched to fill 0 to 1.
+def peak_spans(curve: np.ndarray, depth: float) -> Iterator[tuple[int, float, float]]:
+    """Each peak's row, and the start and end of its span in rows, the highest peak first.
 
-    A span is a peak at half its height above the median. One that would touch a better span is that span's shoulder,
-    and is left out. A row covers half a step to each side of its own time, and the last one the rest of the video.
+    A span ends where the curve has fallen by the share ``depth`` of the peak's height above the usual. One that would
+    touch a better span is that span's shoulder, and is left out. At the curve's ends a span goes on for one more row.
     """
-    median, free = np.median(curve), np.ones(len(curve), bool)
+    usual, free = usual_level(curve), np.ones(len(curve), bool)
     padded = np.pad(curve, 1, constant_values=-np.inf)
     summits = np.flatnonzero((curve >= padded[:-2]) & (curve >= padded[2:]))
-    peaks, rows = [], []
     for peak in summits[np.argsort(-curve[summits], kind="stable")]:
         if not free[peak]:
             continue
-        inside = free & (curve >= curve[peak] - abs(curve[peak] - median) / 2)
-        outside = np.flatnonzero(~np.pad(inside, 1)) - 1
-        start, stop = outside[outside < peak].max() + 1, outside[outside > peak].min()
-        is_shoulder = not free[max(start - 1, 0) : stop + 1].all()
-        free[start:stop] = False
+        level = curve[peak] - depth * abs(curve[peak] - usual)
+        outside = np.flatnonzero(~np.pad(free & (curve >= level), 1)) - 1
+        before, after = outside[outside < peak].max(), outside[outside > peak].min()
+        is_shoulder = not free[max(before, 0) : after + 1].all()
+        free[before + 1 : after] = False
         if not is_shoulder:
-            peaks.append(peak)
-            rows.append((start, stop))
-        if len(peaks) == max_spans:
-            break
-    ends = np.array(rows)
-    timeline = (curve - curve.min()) / max(np.ptp(curve), 1e-12)
-    return np.where(ends == len(curve), ends + 1, ends - 0.5), curve[peaks], timeline
+            yield int(peak), _crossing(curve, level, before, before + 1), _crossing(curve, level, after, after - 1)
+
+
+def _crossing(curve: np.ndarray, level: float, outside: int, inside: int) -> float:
+    if not 0 <= outside < len(curve):
+        return float(outside)
+    return float(np.interp(level, curve[[outside, inside]], [outside, inside]))

@@ -44,10 +44,10 @@ def test_untrained_answers_say_what_they_are(handtraj, video, colours, tmp_path,
     assert status == 0 and "Untrained" in err and "do not use hands" in err
     answers = json.loads(out)
     assert [answer["query"] for answer in answers] == ["the green one", "blue"]
-    np.testing.assert_allclose([answer["spans"][0][:2] for answer in answers], [[4, 6], [6, 10]], atol=1.5)
+    np.testing.assert_allclose([answer["spans"][0][:2] for answer in answers], [[4, 6], [6, 10]], atol=0.5)
 
     out = handtraj("ask", video, "blue", "--report", tmp_path / "a.html", *colours)[1]
-    assert out.startswith("blue\n  00:05.9 to 00:10.0  score 1.000\n")
+    assert out.startswith("blue\n  Found (untrained, confidence 70%):\n  00:06.2 to 00:10.0  score ")
     page = (tmp_path / "a.html").read_text()
     assert "Untrained" in page and "data:image/" in page
     assert scans == [(True, False), (False, True)]
@@ -61,8 +61,8 @@ def test_a_video_is_encoded_once_until_something_changes(video, colours, colour_
 
     first = NLQInferencer(encoder=encoder)(video, "red")
     assert NLQInferencer(encoder=encoder)(video, "red") == first and len(scans) == 2
-    [entry] = (tmp_path / "cache/videos").iterdir()
-    entry.write_bytes(entry.read_bytes()[:100])
+    for entry in (tmp_path / "cache/videos").rglob("*.npz"):
+        entry.write_bytes(entry.read_bytes()[:100])
     assert NLQInferencer(encoder=encoder)(video, "red") == first and len(scans) == 3
     NLQInferencer(encoder=type(encoder)("another kind"))(video, "red")
     assert len(scans) == 4

@@ -45,12 +45,13 @@ def test_moments_are_ranked_across_files_of_one_name(handtraj, day, colours):
     assert status == 0 and green["query"] == "Where is the green?" and green["found"] is True
     moments = sorted((video, *span[:2]) for video, span in zip(green["videos"][:3], green["spans"], strict=False))
     assert [moment[0] for moment in moments] == [left, right, right]
-    np.testing.assert_allclose([moment[1:] for moment in moments], [[4, 6], [0, 2], [6, 10]], atol=1.5)
+    np.testing.assert_allclose([moment[1:] for moment in moments], [[4, 6], [0, 2], [6, 10]], atol=0.8)
     assert blue["found"] is False and len(blue["spans"]) == len(blue["videos"]) > 0
     assert json.loads(handtraj("ask", left, right, "Where is the green?", "--json", *colours)[1]) == [green]
 
     out = handtraj("ask", day, "green", "blue", *colours)[1]
-    assert re.match(r"green\n  00:\S+ to 00:\S+  score 1.000  \S+GH01.MP4\n", out) and "blue\n  Not found." in out
+    assert re.match(r"green\n  Found .+\n  00:\S+ to 00:\S+  score \S+  \S+GH01.MP4\n", out)
+    assert "blue\n  Not found (untrained, confidence " in out
     assert files(day) == before
 
 

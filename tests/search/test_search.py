@@ -1,18 +1,21 @@
 """Ranking, ``found`` and a change of model, on features that stand in for videos."""
 
+import shutil
 import zlib
 
 import numpy as np
 import pytest
 
 from handtraj_plugin import InputError, NLQInferencer, apis
+from handtraj_plugin.apis.extract import extract_text
 from handtraj_plugin.extractors import cache
 from handtraj_plugin.extractors.encoders import FrozenEncoder
 from handtraj_plugin.extractors.scan import Scan
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.predictions import read_predictions
-from handtraj_plugin.search.answer import ranked_moments
+from handtraj_plugin.search.answer import Answer, Moment, ranked_moments
+from handtraj_plugin.search.trained import judged
 from handtraj_plugin.structures import Prediction
 
 WIDTH, STEP_SEC = 64, 16 / 30
@@ -57,7 +60,11 @@ def folder(tmp_path, monkeypatch):
         def scan(path, *args, stride, **kwargs):
             return Scan(videos[int(path.stem)][::stride], None, len(videos[int(path.stem)]) * STEP_SEC, (4, 3))
 
+        def scan_times(path, times_sec, *args):
+            return videos[int(path.stem)][[round(time_sec / STEP_SEC) for time_sec in times_sec]]
+
         monkeypatch.setattr(cache, "scan_video", scan)
+        monkeypatch.setattr(cache, "scan_times", scan_times)
         return tmp_path / "day"
 
     return make
@@ -70,17 +77,6 @@ def test_spans_of_one_moment_are_listed_once():
 
     predictions = {"a": spans([4, 8, 0.9], [5, 9, 0.8], [2, 4, 0.7], [20, 22, 0.1]), "b": spans([4, 8, 0.5])}
     assert ranked_moments(predictions, apart_sec=0.25) == [("a", 4, 8, 0.9), ("b", 4, 8, 0.5), ("a", 20, 22, 0.1)]
-
-
-@pytest.mark.parametrize(("count", "steps"), [(1, 20), (20, 5000)])
-@pytest.mark.parametrize("offset", ["0", "0.3"])
-def test_found_holds_for_any_length_and_any_encoders_level(folder, count, steps, offset):
-    videos = [*(frames(seed, steps) for seed in range(count - 1)), frames(99, steps, whisking=5)]
-    ask = NLQInferencer(encoder=Words(offset))
-    present, *absent = ask(folder(videos), ["When did I whisk?", *(f"thing {number}" for number in range(20))])
-    assert present["found"] and present["videos"][0].endswith(f"{count - 1}.mp4")
-    assert present["spans"][0][:2] == pytest.approx([2.4, 7.7], abs=1.5)
-    assert sum(answer["found"] for answer in absent) <= 4 and all(answer["spans"] for answer in absent)
 
 
 @pytest.fixture(scope="module")
@@ -98,8 +94,6 @@ def root(tmp_path_factory):
     (root / "annotations").mkdir()
     for split, lines in rows.items():
         (root / f"annotations/{split}.csv").write_text("\n".join(["video,query,start,end", *lines]))
-    from handtraj_plugin.apis.extract import extract_text
-
     extract_text(root, Words("0"))
     options = {"dataset.data_prefix.video": "frames", "train_cfg.max_epochs": 6, "train_cfg.val_interval": 6}
     apis.train("small/match", root, work_dir=root / "run", cfg_options=options)
@@ -143,7 +137,7 @@ def test_a_library_changes_its_model_and_keeps_its_features(root, folder, checkp
     trained = library.ask("whisking")
     assert trained.found and trained.moments[0][:3] == pytest.approx(("12.mp4", 21.1, 26.4), abs=1.1)
     assert trained.moments[0].score != untrained.moments[0].score and len(trained.moments) == 5
-    assert not library.ask("pouring").found and not library.ask("riding a horse").found
+    assert trained.confidence == trained.moments[0].score > library.ask("pouring").confidence
     np.testing.assert_array_equal(library.clip("12.mp4", hands=False).features[::2], features)
 
     library.use(None)
@@ -159,6 +153,43 @@ def test_the_wording_alone_decides_who_answers_and_one_list_has_one_source(root,
     assert {one.video for one in taught.moments[:2]} == {"0.mp4", "2.mp4"}
     for answer, source in (taught, "trained"), (new, "untrained"):
         assert {answer.source, *(one.source for one in answer.predictions.values())} == {source}
+
+
+def test_a_new_wording_gets_the_answer_that_it_gets_without_the_checkpoint(root, folder, tmp_path):
+    from handtraj_plugin.apis.untrained import test_untrained as untrained
+
+    questions = ["When did I last ride?", "When did I ride after I jumped?", "Where was the hat before I dropped it?"]
+    videos = [frames(60 + seed, 90, riding=10 + 50 * seed, jumping=40) for seed in (0, 1)]
+    day, encoder, checkpoint = folder(videos), Words("0"), root / "run/last.pth"
+    plain, trained = (NLQInferencer(checkpoint=one, encoder=encoder)(day, questions) for one in (None, checkpoint))
+    assert trained == plain and {answer["source"] for answer in trained} == {"untrained"}
+
+    other = shutil.copytree(root, tmp_path / "root", ignore=shutil.ignore_patterns("run"))
+    (other / "annotations/val.csv").write_text("video,query,start,end\n" + "".join(f"c6,{q},1,2\n" for q in questions))
+    extract_text(other, encoder)
+    options = dict(encoder=encoder, cfg_options={"dataset.data_prefix.video": "frames"})
+    asked = NLQInferencer(**options)("c6", questions, data_root=other)
+    untrained(other, out=tmp_path / "a.json", **options)
+    apis.test(None, checkpoint, other, out=tmp_path / "b.json", **options)
+    for name in "ab":
+        by_uid = {one.uid: one for one in read_predictions(tmp_path / f"{name}.json")}
+        for answer, query in zip(asked, read_annotations(other / "annotations/val.csv"), strict=True):
+            tested = by_uid[query.uid]
+            np.testing.assert_allclose(tested.spans_sec, np.array(answer["spans"])[:, :2], atol=0.005)
+            assert (tested.confidence, tested.found) == (pytest.approx(answer["confidence"], abs=2e-3), answer["found"])
+
+
+def test_a_probability_is_trusted_only_so_far_and_first_and_last_choose_among_the_likely():
+    moments = [Moment("a", 20, 22, 0.8), Moment("a", 40, 42, 0.6), Moment("a", 5, 7, 0.5), Moment("a", 60, 62, 0.1)]
+
+    def judge(question, most):
+        answer = judged(Answer(question, None, moments, {}), most, None)
+        return answer.moments[0].start_sec, answer.confidence, answer.found
+
+    assert judge("When did I stir?", 1.0) == (20, 0.8, True)
+    assert judge("When did I first stir?", 1.0) == (5, 0.5, True)
+    assert judge("When did I last stir?", 0.05) == (40, 0.05, False)
+    assert judge("When did I stir?", None) == (20, None, None)
 
 
 def test_without_a_shared_space_the_model_itself_judges(root, tmp_path):

@@ -1,16 +1,13 @@
-"""The untrained score: the cosine of a question's embedding with each frame."""
+"""The cosine of a question's embedding with each frame."""
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...structures import UNTRAINED, TimeGrid
-from ...structures.peaks import peak_spans, smoothed
 from ..layers import full_precision, products
-from .located import Inputs, Located
+from .located import Inputs
 
 
 class Frames(NamedTuple):
@@ -33,14 +30,3 @@ class Frames(NamedTuple):
         with full_precision(self.video):
             found = products(F.normalize(embeddings, dim=-1)[:, None], self.video, clip_index)[:, 0]
         return torch.where(self.mask[clip_index], found * self.inverse_norms[clip_index], 0)
-
-
-def untrained_curve(cosines: Tensor, grid: TimeGrid) -> np.ndarray:
-    """From one question's ``cosines (T,)``, the curve whose peaks are the untrained answer."""
-    return smoothed(cosines[: grid.num_steps].cpu().numpy(), grid.step_sec)
-
-
-def untrained_answer(curve: np.ndarray, grid: TimeGrid) -> Located:
-    """Each span is a peak at half its height above the video's median, and its score is the peak's cosine."""
-    spans, scores, timeline = peak_spans(curve)
-    return Located(grid.to_seconds(spans), scores, timeline, source=UNTRAINED)

@@ -8,8 +8,9 @@ from torch.nn import functional as F
 
 from ...errors import InputError
 from ...structures.data_sample import NLQDataSample
-from .cosine import Frames, untrained_answer, untrained_curve
-from .located import Inputs, Located
+from .cosine import Frames
+from .located import Inputs, Located, as_array
+from .untrained_score import UntrainedScore
 
 _MAX_CHANNELS = 1024  # of the covariance: wider embeddings are judged by their first channels
 NO_EMBEDDINGS = (
@@ -41,7 +42,7 @@ class Fallback:
             return rows
         cosines, is_new = self.judge(inputs)
         return [
-            untrained_answer(untrained_curve(own, sample.grid), sample.grid) if new else row
+            UntrainedScore().locate(as_array(own), sample.grid) if new else row
             for row, own, new, sample in zip(rows, cosines, is_new.tolist(), samples, strict=True)
         ]
 
@@ -55,6 +56,10 @@ class Fallback:
 
     def is_new(self, embeddings: Tensor) -> Tensor:
         return self.novelty(embeddings) > self.max_wording
+
+    def is_taught(self, embedding: Tensor) -> bool:
+        """Whether no part of one question's wording, ``(1, C)``, is new."""
+        return bool(self.novelty(embedding) <= self.known_wording)
 
     def novelty(self, embeddings: Tensor) -> Tensor:
         """``(B,)``, for ``embeddings (B, C)``."""

@@ -1,17 +1,27 @@
 """The model without weights."""
 
+from typing import Any
+
 from ...errors import InputError
 from ...registry import MODELS
 from .base import BaseLocalizer, Samples
-from .cosine import Frames, untrained_answer, untrained_curve
-from .located import Inputs, Located
+from .cosine import Frames
+from .located import Inputs, Located, as_array
+from .untrained_score import UntrainedScore
 
 
 @MODELS.register_module()
 class Untrained(BaseLocalizer):
-    """Answers with the peaks, over time, of a question's similarity to the frames. One encoder must have made both."""
+    """Answers with the peaks, over time, of a question's similarity to the frames. One encoder must have made both.
+
+    ``score`` has the options of ``UntrainedScore``. ``ask`` and ``test`` add what takes the words or the video.
+    """
 
     shares_clips, streams = True, ()
+
+    def __init__(self, *, score: dict | None = None, max_spans: int = 5, **options: Any) -> None:
+        super().__init__(**options)
+        self.score, self.max_spans = UntrainedScore(**(score or {})), max_spans
 
     def predict(self, inputs: Inputs, data_samples: Samples) -> list[Located]:
         return self.answer(self.encode(inputs), inputs, data_samples)
@@ -23,7 +33,8 @@ class Untrained(BaseLocalizer):
         if "embeddings" not in questions:
             raise InputError("there is no untrained score, which needs frames and text from one encoder")
         cosines = encoded.cosines(questions["embeddings"], questions["clip_index"])
-        return [
-            untrained_answer(untrained_curve(row, sample.grid), sample.grid)
-            for row, sample in zip(cosines, data_samples, strict=True)
-        ]
+        located = []
+        for row, clip, sample in zip(cosines, questions["clip_index"], data_samples, strict=True):
+            rarity = self.score.rarity(as_array(encoded.video[clip, : sample.grid.num_steps]), sample.grid.step_sec)
+            located.append(self.score.locate(as_array(row), sample.grid, rarity, self.max_spans))
+        return located

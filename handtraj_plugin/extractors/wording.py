@@ -1,0 +1,73 @@
+"""What an English question says about time, apart from what it says about the picture."""
+
+import re
+from dataclasses import dataclass, replace
+
+from .questions import as_description
+
+EARLIER, LATER = -1, 1
+
+_I = r"(?:i|l|we)"
+_ORDINAL = r"(?P<word>first|last)"
+_PICKS = (
+    rf"(?P<kept>\b{_I}) {_ORDINAL}\b",
+    rf"(?P<kept>)^(?:when (?:was|is) )?(?:the )?(?:very )?{_ORDINAL} time(?: that)?(?= {_I} )",
+    rf"(?P<kept>),? (?:for )?(?:the )?(?:very )?{_ORDINAL} time\b",
+    rf"(?P<kept>)(?<!\bthe)(?<!\bat),? {_ORDINAL}(?: seen$|$|(?= \w+ed$))",
+)
+_LINK = r"(?:(?:right|just|immediately|straight|directly) )?(?<!look )(?<!looking )(?P<link>before|after)"
+_CLAUSES = (rf"(?P<main>.+?),? {_LINK} (?P<clause>.+)", rf"{_LINK} (?P<clause>[^,]+), (?P<main>.+)")
+_LEFT = rf"(?!when\b)(?:.+ )?(?:did|have) {_I} (?:leave|left) .+"
+_ANYTHING = r"\w+ing(?: up| out| down)? something(?: next)?|what (?:happened|came)(?: next)?"
+_PRONOUN = r"\b(?:it|them)\b"
+# Brief acts, with which a thing comes into the hands or leaves them.
+_TAKING = r"(?:taking|picking|grabbing|fetching|lifting|opening|unscrewing)\b"
+_LEAVING = r"(?:closing|shutting|sealing|dropping|leaving|(?:putting|placing|setting)(?!.* (?:on|onto|in|into) ))\b"
+
+
+@dataclass(frozen=True)
+class Wording:
+    """``description`` is what the moment looks like, or None if all that is known is that it adjoins its ``anchor``."""
+
+    description: str | None
+    phase: int = 0  # EARLIER for an act that begins the use of a thing, LATER for one that ends it
+    pick: int = 0  # EARLIER for the first time, LATER for the last
+    side: int = 0  # EARLIER for a moment before the anchor, LATER for one after it
+    anchor: "Wording | None" = None
+
+    @property
+    def descriptions(self) -> list[str]:
+        return [part.description for part in (self, self.anchor) if part and part.description]
+
+
+def read_wording(question: str) -> Wording:
+    """Reads "first", "last", "before" and "after". "Where did I leave the keys?" means the last time."""
+    text = " ".join(re.sub(r"^\s*query text\s*:", "", question, flags=re.IGNORECASE).split()).rstrip("?.! ")
+    match = next(filter(None, (re.fullmatch(pattern, text, re.IGNORECASE) for pattern in _CLAUSES)), None)
+    if match is None:
+        return _simple(text, question)
+    main, clause = _simple(match["main"]), match["clause"]
+    described = main.description or ""
+    thing = re.sub(r"^\w+ing ", "", described)
+    adjoins = re.fullmatch(_ANYTHING, described, re.IGNORECASE) or (thing == described and re.search(_PRONOUN, clause))
+    clause = re.sub(_PRONOUN, lambda _: thing, clause, count=1)
+    clause = re.sub(rf"^(?:{_I} )?(?:had )?(?:finish|stopp|start)(?:ed|ing) (?=\w+ing\b)", "", clause, flags=re.I)
+    side = EARLIER if match["link"].lower() == "before" else LATER
+    return replace(Wording(None) if adjoins else main, side=side, anchor=_simple(clause))
+
+
+def plain_wording(text: str) -> Wording:
+    """With no regard for words of order."""
+    description = as_description(text)
+    is_taking, is_leaving = (re.match(pattern, description, re.IGNORECASE) for pattern in (_TAKING, _LEAVING))
+    return Wording(description, EARLIER if is_taking else LATER if is_leaving else 0)
+
+
+def _simple(text: str, as_typed: str | None = None) -> Wording:
+    pick = LATER if re.fullmatch(_LEFT, text, re.IGNORECASE) else 0
+    if match := next(filter(None, (re.search(pattern, text, re.IGNORECASE) for pattern in _PICKS)), None):
+        pick, as_typed = EARLIER if match["word"].lower() == "first" else LATER, None
+        text = (text[: match.start()] + match["kept"] + text[match.end() :]).strip()
+    if statement := re.fullmatch(rf"{_I} (?:had |have )?(.+)", text, re.IGNORECASE):
+        text, as_typed = f"when did I {statement[1]}", None
+    return replace(plain_wording(as_typed or text), pick=pick)

@@ -1,0 +1,53 @@
+import pytest
+
+from handtraj_plugin.extractors.wording import EARLIER, LATER, Wording, plain_wording, read_wording
+
+
+@pytest.mark.parametrize(
+    ("question", "description", "pick"),
+    [
+        ("When did I first use my phone?", "using my phone", EARLIER),
+        ("Query Text:when did l LAST use my phone", "using my phone", LATER),
+        ("When was the last time I fed the cat?", "feeding the cat", LATER),
+        ("When did I stir for the first time?", "stirring", EARLIER),
+        ("In what room did I see the hammer last?", "the hammer", LATER),
+        ("Where was the knife last seen?", "the knife", LATER),
+        ("Where did I leave my keys?", "leaving my keys", LATER),
+        ("Where did I first leave my keys?", "leaving my keys", EARLIER),
+        ("When did I leave the house?", "leaving the house", 0),
+        ("Where is the first aid kit?", "the first aid kit", 0),
+        ("When did I look after the baby?", "looking after the baby", 0),
+        ("Wo sind meine Schlüssel?", "Wo sind meine Schlüssel?", 0),
+        ("last", "last", 0),
+        ("?", "?", 0),
+    ],
+)
+def test_first_and_last(question, description, pick):
+    wording = read_wording(question)
+    assert (wording.description, wording.pick, wording.anchor) == (description, pick, None)
+
+
+@pytest.mark.parametrize(
+    ("question", "description", "side", "anchor"),
+    [
+        ("When did I stir before lunch?", "stirring", EARLIER, "lunch"),
+        ("Where did I put the knife after I washed it?", "putting the knife", LATER, "washing the knife"),
+        ("After I washed the pan, when did I stir?", "stirring", LATER, "washing the pan"),
+        ("Where was the mat before I opened the door?", "the mat", EARLIER, "opening the door"),
+        ("Where was the drill before I picked it up?", None, EARLIER, "picking the drill up"),
+        ("What did I do right after I finished mixing the dough?", None, LATER, "mixing the dough"),
+    ],
+)
+def test_before_and_after(question, description, side, anchor):
+    wording = read_wording(question)
+    assert (wording.description, wording.side, wording.anchor.description) == (description, side, anchor)
+
+
+def test_an_anchor_has_its_own_words_of_order():
+    wording = read_wording("When did I first stir after I last added salt?")
+    assert wording == Wording("stirring", 0, EARLIER, LATER, Wording("adding salt", 0, LATER))
+
+
+def test_brief_acts_begin_or_end_the_use_of_a_thing():
+    texts = ["When did I pick up the pen?", "closing the jar", "Where did I put the pen?", "putting jam on bread"]
+    assert [plain_wording(text).phase for text in texts] == [EARLIER, LATER, LATER, 0]
