@@ -1,6 +1,7 @@
 """The models that can answer on the page, and which of them does."""
 
 import json
+import logging
 import shlex
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from .folder import Folder
 from .job import Job
 from .learn import MODEL, RESULT
 from .workspace import Workspace
+
+logger = logging.getLogger("handtraj_plugin")
 
 UNTRAINED, GIVEN = "untrained", "given"  # the other models are named by their runs
 
@@ -105,6 +108,7 @@ class Models:
         checkpoint = self.all()[name].checkpoint
         self._library.use(checkpoint, partial(job.report, "Preparing the videos for the model"))
         self.switching.error = None
+        logger.info("Answers now come from %s", checkpoint or "the untrained model")
         if checkpoint is None:
             self._workspace.remember(is_own=False)
         elif name != GIVEN:
