@@ -14,7 +14,7 @@ import { Watched, watchAll } from "./watched.js";
 const CHANCES = [
   [0.85, "Very likely right"],
   [0.6, "Probably right"],
-  [0.2, "May be right"],
+  [0.15, "May be right"],
   [0, "Probably not right"],
 ];
 
