@@ -95,7 +95,7 @@ class Library:
         only fills the cache, in little memory, and raises if that cannot be written.
         """
         with self._working:
-            self.videos, self.failed = self._list(), {}
+            self.videos, self.failed, told = self._list(), {}, self.failed
             self.drop_stale()
         with device_turn(self._frozen.device):
             self._frozen.check()
@@ -117,8 +117,9 @@ class Library:
             except SetupError:
                 raise
             except InputError as error:
-                logger.warning("Skipped %s", error)
                 self.failed = self.failed | {name: _as_text(str(error))}
+                if self.failed[name] != told.get(name):
+                    logger.warning("Skipped %s", error)
                 if name in self.partial:
                     self._put(name, None)
         return [name for name in sizes if name not in self.failed]

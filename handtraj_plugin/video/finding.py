@@ -5,6 +5,7 @@ import os
 import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from ..errors import InputError
@@ -66,6 +67,12 @@ def existing_path(path: str | Path) -> Path:
     return found
 
 
+@cache
+def _warn_once(message: str) -> None:
+    """A server lists its folder every few seconds."""
+    logger.warning(message)
+
+
 def videos_below(top: Path) -> Iterator[Path]:
     """Linked folders come last, so that one inside ``top`` goes by its own name. None that leads up is followed."""
     seen, waiting = set(top.resolve().parents), deque([top])
@@ -77,7 +84,7 @@ def videos_below(top: Path) -> Iterator[Path]:
         try:
             paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         except OSError as error:
-            logger.warning("%s: left out, since it cannot be read: %s", folder, error.strerror)
+            _warn_once(f"{folder}: left out, since it cannot be read: {error.strerror}")
             continue
         for path in paths:
             if not os.path.isdir(path):

@@ -21,3 +21,16 @@ def test_housekeeping_folders_are_skipped_unless_named(tmp_path):
         (tmp_path / name).touch()
     assert list_videos([tmp_path]) == [tmp_path / name for name in kept]
     assert list_videos([tmp_path / "#recycle"]) == [tmp_path / junk[0]]
+
+
+def test_an_unreadable_folder_is_named_once(tmp_path, monkeypatch, caplog):
+    def iterdir(folder, listed=type(tmp_path).iterdir):
+        if folder.name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return listed(folder)
+
+    (tmp_path / "locked").mkdir()
+    (tmp_path / "a.mp4").touch()
+    monkeypatch.setattr(type(tmp_path), "iterdir", iterdir)
+    assert list_videos([tmp_path]) == list_videos([tmp_path]) == [tmp_path / "a.mp4"]
+    assert caplog.text.count("locked: left out") == 1
