@@ -23,6 +23,7 @@ class Change:
     reverts: int | None = None  # the number of the change that it undoes, or does again
     layout: Layout | None = None  # of the sheet from now on
     saved: tuple[int, Edits] | None = None  # a saved sheet's revision, and how it differs from that sheet's last save
+    made_at: dict[str, float] | None = None  # for labels that came from another folder, when each was last edited
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Change":
@@ -132,5 +133,5 @@ class History:
         times = dict.fromkeys(self._slots, 0.0)
         for change in self.changes:
             if change.by != UPKEEP:
-                times |= dict.fromkeys(change.edits, change.time)
+                times |= {key: (change.made_at or {}).get(key, change.time) for key in change.edits}
         return times

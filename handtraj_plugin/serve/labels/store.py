@@ -120,14 +120,16 @@ class LabelStore:
     def take_from(self, other: History) -> None:
         """Bring over what was done on another folder's page, later than here, to labels of videos that are here."""
         with self._current() as videos:
-            present, theirs, ours_at = self._history.rows, other.rows, self._history.edited_at()
+            present, theirs = self._history.rows, other.rows
+            ours_at, theirs_at = self._history.edited_at(), other.edited_at()
             news: Edits = {
                 key: videos.followed(theirs[key]) if key in theirs else None
-                for key, time_sec in other.edited_at().items()
+                for key, time_sec in theirs_at.items()
                 if time_sec > ours_at.get(key, -1) and (row := theirs.get(key) or present.get(key)) and videos.has(row)
             }
-            self._record(Change(ELSEWHERE, {key: None for key, row in news.items() if not row}))
-            self._record(Change(ELSEWHERE, _joined({key: row for key, row in news.items() if row}, present)))
+            removals: Edits = {key: None for key, row in news.items() if not row}
+            for edits in removals, _joined({key: row for key, row in news.items() if row}, present):
+                self._record(Change(ELSEWHERE, edits, made_at={key: theirs_at[key] for key in edits if key in news}))
 
     @contextmanager
     def _current(self) -> Iterator[Videos]:
