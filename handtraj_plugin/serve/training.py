@@ -12,7 +12,8 @@ from typing import Any
 
 from ..apis.extract import extract_text
 from ..errors import InputError
-from ..fileio.annotations import Label, clip_uids, write_labels
+from ..fileio.annotations import Label, write_labels
+from ..fileio.clip_ids import clip_uids
 from ..fileio.data_root import DataRoot
 from ..fileio.hands import write_hands
 from . import learn
@@ -65,9 +66,9 @@ class Training:
 
     def _write_root(self, root: DataRoot, labels: Sequence[Label]) -> bool:
         """The labels, their videos' features and hands, and their questions. Returns whether there are hands."""
-        library = self._folder.library
-        write_labels(root.folder("annotations") / "train.csv", labels)
-        for name, clip_uid in clip_uids(label.video for label in labels).items():
+        library, clips = self._folder.library, clip_uids(label.video for label in labels)
+        write_labels(root.folder("annotations") / "train.csv", labels, stored_as=clips)
+        for name, clip_uid in clips.items():
             clip = library.training_clip(name, partial(self.job.report, "Preparing", video=name))
             root.video.write(clip_uid, clip.features)
             if clip.hands:

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio import workbooks
-from handtraj_plugin.fileio.annotations import clip_uids, read_annotations, read_labels, write_labels
+from handtraj_plugin.fileio.annotations import read_annotations, read_labels, write_labels
+from handtraj_plugin.fileio.clip_ids import clip_uids
 
 HEADER = "video,query,start,end"
 
@@ -202,10 +203,10 @@ def test_videos_of_one_name_stay_apart(path):
     videos = ["cam1/GH01.MP4", "cam2/GH01.MP4", "GH01.mov", "cam1/other.mp4"]
     uids = clip_uids(videos)
     assert len(set(uids.values())) == 4 and uids["cam1/other.mp4"] == "other"
-    write_labels(path, [(video, "Q", [1, 2]) for video in videos])
+    write_labels(path, [(video, "Q", [1, 2]) for video in videos], stored_as=uids)
     assert [query.clip_uid for query in read_annotations(path)] == list(uids.values())
-    write_labels(path, [(videos[0], "Q", None)], among=videos)
-    assert read_annotations(path)[0].clip_uid == uids[videos[0]]
+    write_labels(path, [(video, "Q", None) for video in videos[:2]])
+    assert [query.clip_uid for query in read_annotations(path)] == ["cam1-GH01", "cam2-GH01"]  # as `extract` names them
 
 
 @pytest.mark.parametrize("row", [("a", "Q", (2, 1)), ("a", " ", (1, 2)), ("a\udc80", "Q", None), ("a", "Q", None)])

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from handtraj_plugin import InputError
 from handtraj_plugin.fileio.annotations import read_labels
 from handtraj_plugin.serve.labels import store as stores
+from handtraj_plugin.serve.labels.history import History
 from handtraj_plugin.serve.labels.row import Row
 from handtraj_plugin.serve.labels.store import LabelStore
 
@@ -155,6 +156,30 @@ def test_the_users_columns_and_form_stay(desk):
     assert first[:5] == ['dim; "ask" Zoë\nlater', "a.mp4", "'=red", "1,5", "3,25"]
 
 
+def test_a_spreadsheet_of_any_country_keeps_the_times_and_saves_utf8(desk):
+    """LibreOffice in German reads 1.234 as 1234. Excel saves a file without the mark in its own code page."""
+    desk.add("red", (1.234, 12.5))
+    assert desk.store.path.read_bytes().startswith(
+        b"\xef\xbb\xbfvideo,query,start,end,label_id\na.mp4,red,1.2340,12.5,"
+    )
+
+
+def test_a_copy_in_a_third_folder_does_not_outdate_a_later_correction(tmp_path_factory):
+    home, second, third = (Desk(tmp_path_factory.mktemp("labels")) for _ in range(3))
+
+    def gather(desk, *others):
+        for other in others:
+            (history := History(other.folder / stores.HISTORY_FILE)).read()
+            desk.store.take_from(history)
+
+    key = home.add("red")
+    gather(second, home)
+    home.store.correct(key, home.row("red", (1.0, 5.0)))
+    gather(third, second, home)
+    gather(home, second, third)
+    assert home.labels() == third.labels() == [("a.mp4", "red", (1, 5))]
+
+
 def test_a_sheet_opened_earlier_overwrites_only_what_was_edited_in_it(desk):
     keys = [desk.add(question) for question in ("edited in both", "deleted here", "deleted there", "corrected here")]
     both, _, there, corrected = desk.open_sheet()
@@ -209,7 +234,7 @@ def test_sheets_without_ids(desk):
     desk.add("green")
     desk.store.path.write_text(first.replace("red,1,2", "red,1,3"))
     assert desk.labels() == [("a.mp4", "red", (1, 3)), ("gone.mp4", "blue", (1, 2)), ("a.mp4", "green", (1, 2))]
-    assert desk.store.path.read_text().startswith(
+    assert desk.store.path.read_text("utf-8-sig").startswith(
         "My labels\n\nvideo,query,start,end,column 5,label_id\na.mp4,red,1.0,3.0,mine,"
     )
 

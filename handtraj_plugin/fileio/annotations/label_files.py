@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +10,9 @@ from typing import NamedTuple
 from ...errors import InputError
 from ..arrays import reading
 from ..atomic import write_text
-from ..clip_ids import clip_name, clip_uids
 from ..workbooks import read_table_text
 from .entries import collect, tidy
-from .labels import LabelTable, guarded, has_header
+from .labels import LabelTable, guarded, has_header, time_cell
 
 
 class Label(NamedTuple):
@@ -29,23 +28,24 @@ def read_labels(path: str | Path) -> list[Label]:
 
 
 def write_labels(
-    path: str | Path, rows: Iterable[tuple[str, str, Sequence[float] | None]], *, among: Iterable[str] = ()
+    path: str | Path,
+    rows: Iterable[tuple[str, str, Sequence[float] | None]],
+    *,
+    stored_as: Mapping[str, str] | None = None,
 ) -> None:
     """Replace the file, atomically, with one that ``read_labels`` gives back; only spaces in questions are tidied.
 
-    ``read_annotations`` gives each row the clip that ``clip_uids`` gives for the rows' videos and those ``among``.
+    ``stored_as`` gives each video's clip, where the clips were not named by ``extract``.
     """
     labels = [
         Label(video, tidy(query), None if span is None else (float(span[0]), float(span[1])))
         for video, query, span in rows
     ]
-    uids = clip_uids([*(label.video for label in labels), *among])
-    renamed = {label.video: uids[label.video] for label in labels if uids[label.video] != clip_name(label.video)}
     writer = csv.writer(buffer := io.StringIO(), lineterminator="\n")
-    writer.writerow(["video", "query", "start", "end", *(["stored_as"] if renamed else [])])
+    writer.writerow(["video", "query", "start", "end", *(["stored_as"] if stored_as else [])])
     for video, query, span in labels:
-        stored_as = [guarded(renamed.get(video, ""))] if renamed else []
-        writer.writerow([guarded(video), guarded(query), *(span or ("none", "")), *stored_as])
+        times = map(time_cell, span) if span else ("none", "")
+        writer.writerow([guarded(video), guarded(query), *times, *([guarded(stored_as[video])] if stored_as else [])])
     text = buffer.getvalue()
     with reading(f"{path}: not written"):
         if "\r" in text or text.encode(errors="ignore").decode() != text or _parse(text, Path(path)) != labels:

@@ -38,6 +38,11 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell
 
 
+def time_cell(time_sec: float) -> str:
+    """Never with three decimals, which the spreadsheets of many countries take for thousands."""
+    return re.sub(r"\.\d{3}$", r"\g<0>0", str(time_sec))
+
+
 def has_header(text: str) -> bool:
     return find_header(text, _COLUMNS, _REQUIRED) is not None
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...errors import InputError
 from ...fileio.annotations.entries import collect
-from ...fileio.annotations.labels import LabelTable, guarded, has_header
+from ...fileio.annotations.labels import LabelTable, guarded, has_header, time_cell
 from ...fileio.arrays import reading
 from ...fileio.tables import Table, find_header
 from ...fileio.workbooks import read_table_text
@@ -84,8 +84,7 @@ def sheet_bytes(rows: Rows, layout: Layout, revision: int) -> bytes:
     writer = csv.DictWriter(buffer, columns, delimiter=layout.delimiter, lineterminator="\n")
     writer.writeheader()
     for key, row in rows.items():
-        times = [str(time_sec).replace(".", mark) for time_sec in row.span_sec] if row.span_sec else ["none", ""]
+        times = [time_cell(time_sec).replace(".", mark) for time_sec in row.span_sec] if row.span_sec else ["none", ""]
         cells = dict(zip(_FIELDS, [guarded(row.video), guarded(row.question), *times], strict=True))
         writer.writerow(row.notes | cells | {_ID: f"{key}-{revision}"})
-    text = buffer.getvalue()
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # without the mark, Excel garbles accents
+    return buffer.getvalue().encode("utf-8-sig")  # without the mark, Excel neither reads nor saves accents as UTF-8
