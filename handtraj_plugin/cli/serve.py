@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import signal
 import socket
 from contextlib import closing, suppress
 from pathlib import Path
@@ -45,7 +44,6 @@ def run(args: argparse.Namespace) -> None:
         app = create_app(session, token := new_token())
         server = make_server(ADDRESS, args.port, app, threaded=True, fd=listener.fileno())
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a training is stopped too
     with closing(session), suppress(KeyboardInterrupt):
         session.start()
         print(f"Answers come from {library.checkpoint or 'the untrained model'}")

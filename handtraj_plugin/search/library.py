@@ -84,8 +84,8 @@ class Library:
         return bool(stale)
 
     def has_changes(self) -> bool:
-        """Whether ``index`` would find a video that is new, changed, gone or unfinished."""
-        return self._list() != self.videos or bool(self.partial) or any(map(self._is_stale, self.videos))
+        """Whether ``index`` would find a video that is new, changed or gone."""
+        return self._list() != self.videos or any(map(self._is_stale, self.videos))
 
     def index(self, progress: NamedProgress | None = None, hands: bool = False, *, keep: bool = True) -> list[str]:
         """Look at the folders again, encode what is new or changed, and return those videos' names.
@@ -95,7 +95,8 @@ class Library:
         only fills the cache, in little memory, and raises if that cannot be written.
         """
         with self._working:
-            self.videos, self.failed, told = self._list(), {}, self.failed
+            self.videos = self._list()
+            self.failed = {name: why for name, why in self.failed.items() if name in self.videos}
             self.drop_stale()
         with device_turn(self._frozen.device):
             self._frozen.check()
@@ -114,12 +115,13 @@ class Library:
                         filling.encode(videos[name], with_hands=with_hands, progress=report)
                     else:
                         self._add(name, videos[name], with_hands and name in sizes, report)
+                self.failed = {other: why for other, why in self.failed.items() if other != name}
             except SetupError:
                 raise
             except InputError as error:
-                self.failed = self.failed | {name: _as_text(str(error))}
-                if self.failed[name] != told.get(name):
+                if (why := _as_text(str(error))) != self.failed.get(name):
                     logger.warning("Skipped %s", error)
+                self.failed = self.failed | {name: why}
                 if name in self.partial:
                     self._put(name, None)
         return [name for name in sizes if name not in self.failed]

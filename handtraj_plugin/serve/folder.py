@@ -13,17 +13,21 @@ from ..video.origin import fingerprint
 from .job import Job
 
 if TYPE_CHECKING:
-    from ..search.library import Library
+    from ..search.library import Library, NamedProgress
 
 WATCH_SEC = 2.0
 _WATCH_SHARE = 0.02  # of the time at most, since a large or remote folder is slow to list
+
+
+class _Outdated(BaseException):
+    """Ends a pass of indexing. It is no ``Exception``, so that no reader takes it for a fault of its file."""
 
 
 class Folder:
     def __init__(self, library: "Library", path: str | Path) -> None:
         self.library, self.path, self.indexing = library, Path(path).absolute(), Job("Indexing")
         self.passes = 0  # of indexing, after each of which more hands may be known
-        self._closed = threading.Event()
+        self._closed, self._has_changed = threading.Event(), threading.Event()
         self._before_pass: Callable[[], None] = lambda: None
 
     def start(self, before_pass: Callable[[], None]) -> None:
@@ -67,17 +71,31 @@ class Folder:
         self.indexing.start(self._index)
 
     def _index(self) -> None:
-        """Frames come first, since the untrained model needs no hands."""
-        for stage, hands in (("Indexing", False), ("Tracking hands", True)):
-            self._before_pass()
-            self.library.index(partial(self.indexing.report, stage), hands=hands)
-            self.passes += 1
+        """Frames come first, since the untrained model needs no hands. Those can take hours, and give way to news."""
+
+        def report_hands(share: float, video: str) -> None:
+            if self._has_changed.is_set():
+                raise _Outdated
+            self.indexing.report("Tracking hands", share, video)
+
+        while True:
+            self._pass(partial(self.indexing.report, "Indexing"), hands=False)
+            self._has_changed.clear()
+            with suppress(_Outdated):
+                return self._pass(report_hands, hands=True)
+
+    def _pass(self, progress: "NamedProgress", *, hands: bool) -> None:
+        self._before_pass()
+        self.library.index(progress, hands=hands)
+        self.passes += 1
 
     def _watch(self) -> None:
         pause_sec = WATCH_SEC
         while not self._closed.wait(pause_sec):
             began = time.monotonic()
             with suppress(InputError, OSError):  # an unplugged drive may come back
-                if not self.indexing.error and self.library.has_changes():
+                if has_changes := self.library.has_changes():
+                    self._has_changed.set()
+                if (has_changes or self.library.partial) and not self.indexing.error:
                     self.index()
             pause_sec = max(WATCH_SEC, (time.monotonic() - began) / _WATCH_SHARE)

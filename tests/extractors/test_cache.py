@@ -153,10 +153,10 @@ def test_ask_uses_what_a_running_index_has_done_and_finishes_one_that_stopped(vi
     other = NLQInferencer(encoder=(clock := Clock())).library(video)
     with pytest.raises(KeyboardInterrupt):
         NLQInferencer(encoder=Clock()).library(video).index(stop_at(0.5, other.index), keep=False)
-    assert clock.seen == [] and other.partial == {"a.mp4": pytest.approx(10 * STEP_SEC)} and other.has_changes()
+    assert clock.seen == [] and other.partial == {"a.mp4": pytest.approx(10 * STEP_SEC)}
     assert "only its first 5 s of 8 s" in caplog.text
     other.index()
-    assert steps_of(clock.seen) == [10, 12, 14] and not other.has_changes()
+    assert steps_of(clock.seen) == [10, 12, 14] and not other.partial
 
 
 def test_a_full_disk_fails_index_and_not_ask(handtraj, video, colours, folder, monkeypatch):

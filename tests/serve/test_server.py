@@ -4,16 +4,17 @@ import io
 import json
 import os
 import re
-import signal
 import socket
 import sys
 import threading
+import time
 import urllib.request
 
 import av
 import pytest
 from werkzeug.serving import BaseWSGIServer
 
+from handtraj_plugin.search.library import Library
 from handtraj_plugin.serve.routes import create_app
 
 pytest_plugins = ["tests.media", "tests.served"]
@@ -47,7 +48,6 @@ def test_the_command_serves_an_empty_folder_on_this_computer_only(
         raise KeyboardInterrupt
 
     monkeypatch.setattr(BaseWSGIServer, "serve_forever", answer_twice)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
     (empty := tmp_path / "empty").mkdir()
     for _ in range(2):
         assert handtraj("serve", empty, "--port", 0, *colours)[0] == 0
@@ -58,6 +58,25 @@ def test_the_command_serves_an_empty_folder_on_this_computer_only(
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Choose another with --port" in handtraj("serve", empty, "--port", taken.getsockname()[1])[2]
     assert "no such folder" in handtraj("serve", tmp_path / "absent")[2]
+
+
+def test_the_folder_is_kept_up_while_hands_are_tracked(new_session, own_videos, monkeypatch, caplog):
+    index, tracking, failed = Library.index, threading.Semaphore(0), []
+
+    def track_for_ever(library, progress, hands):
+        index(library, lambda *_: hands and failed.append(list(library.failed)))
+        if hands:
+            tracking.release()
+        while hands:
+            progress(0.5, TWO)
+            time.sleep(0.01)
+
+    monkeypatch.setattr(Library, "index", track_for_ever)
+    (session := new_session(own_videos, wait=False)).start()
+    assert tracking.acquire(timeout=60)
+    (own_videos / ONE).rename(own_videos / "renamed.mp4")
+    assert tracking.acquire(timeout=60) and "renamed.mp4" in session.library.indexed
+    assert failed and all(names == ["broken.mp4"] for names in failed) and caplog.text.count("Skipped") == 1
 
 
 def test_nothing_is_served_without_the_token(client, session):

@@ -24,7 +24,9 @@ def test_housekeeping_folders_are_skipped_unless_named(tmp_path):
 
 
 def test_an_unreadable_folder_is_named_once(tmp_path, monkeypatch, caplog):
-    def iterdir(folder, listed=type(tmp_path).iterdir):
+    listed = type(tmp_path).iterdir
+
+    def iterdir(folder):
         if folder.name == "locked":
             raise PermissionError(13, "Permission denied")
         return listed(folder)

@@ -68,7 +68,7 @@ draft.watch((now) => current.set(now?.id ?? null));
 watchAll([labels, videos, grouping, limit, current], draw);
 sheet.watch(({ path, error, sheet_error }) => {
   say("label-path", path);
-  const behind = `Your labels are safe, and you can go on. But labels.csv is neither read nor updated for now: ${sheet_error}`;
+  const behind = `Your labels are safe, and you can go on. But labels.csv is neither read nor updated until it is mended, closed or deleted: ${sheet_error}`;
   warn("label-trouble", error ? `No label can be saved until this is mended: ${error}` : sheet_error && behind);
 });
 
