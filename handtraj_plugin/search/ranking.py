@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
@@ -96,8 +97,8 @@ class Search:
         moments = ranked_moments(predictions, apart_sec=self.frozen.step_sec / 2 if distinct else None)
         answer = Answer(text, None, moments, predictions, TRAINED)
         if self._model.model.gives_probability:
-            most = 1.0 if self._model.is_taught(inputs) else self._untrained.seen(clips, text)
-            answer = judged(answer, most, clips, is_step=is_step)
+            seen = partial(self._untrained.seen, clips, text)
+            answer = judged(answer, clips, seen, is_taught=self._model.is_taught(inputs), is_step=is_step)
         return replace(answer, moments=answer.moments[:count]) if distinct else answer
 
     def _predict(self, clips: Mapping[str, Searchable], text: str, inputs: "Inputs") -> dict[str, Prediction]:

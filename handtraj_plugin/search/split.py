@@ -1,9 +1,9 @@
 """A split's questions, answered from a data root as ``ask`` answers them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import torch
 
@@ -61,18 +61,12 @@ class SplitSearch:
         """A model's predictions with what ``ask`` adds: the whole untrained answer where it is due, and confidence."""
         dataset, by_uid = self.dataset, {prediction.uid: prediction for prediction in predictions}
         for indices in dataset.by_clip(range(len(dataset))).values():
-            clips = None
+            clips = cache(partial(self._clips, indices))
             for query in (query for index in indices if (query := dataset.queries[index]).uid in by_uid):
-                prediction = by_uid[query.uid]
-                if prediction.source == UNTRAINED:
-                    clips = clips or self._clips(indices)
-                    by_uid[query.uid] = self._untrained(clips, query)
+                if by_uid[query.uid].source == UNTRAINED:
+                    by_uid[query.uid] = self._untrained(clips(), query)
                 elif isinstance(model, BaseLocalizer) and model.gives_probability:
-                    most: float | None = 1.0
-                    if not self._is_taught(model, query):
-                        clips = clips or self._clips(indices)
-                        most = self._search.seen(clips, query.text)
-                    by_uid[query.uid] = self._judged(prediction, query, most)
+                    by_uid[query.uid] = self._judged(by_uid[query.uid], query, model, clips)
         return list(by_uid.values())
 
     def _untrained(self, clips: dict[str, Searchable], query: Query) -> Prediction:
@@ -81,15 +75,18 @@ class SplitSearch:
         prediction = replace(prediction, annotation_uid=query.annotation_uid, query_idx=query.query_idx)
         return replace(prediction, confidence=answer.confidence, found=answer.found)
 
-    def _judged(self, prediction: Prediction, query: Query, most: float | None) -> Prediction:
-        answer = Answer(query.text, None, ranked_moments({query.clip_uid: prediction}), {}, TRAINED)
-        answer = judged(answer, most, None, is_step=self.as_steps)
+    def _judged(
+        self, prediction: Prediction, query: Query, model: BaseLocalizer, clips: Callable[[], dict[str, Searchable]]
+    ) -> Prediction:
+        shared, text = self.dataset.shares_space, self.dataset.text
+        answer = judged(
+            Answer(query.text, None, ranked_moments({query.clip_uid: prediction}), {}, TRAINED),
+            {},
+            lambda: self._search.seen(clips(), query.text) if shared else None,
+            is_taught=not shared or model.fallback.is_taught(torch.tensor(text.embedding(query.uid))[None]),
+            is_step=self.as_steps,
+        )
         return replace(with_moments(prediction, answer.moments), confidence=answer.confidence, found=answer.found)
-
-    def _is_taught(self, model: BaseLocalizer, query: Query) -> bool:
-        if not self.dataset.shares_space:
-            return True
-        return model.fallback.is_taught(torch.tensor(self.dataset.text.embedding(query.uid))[None])
 
     def _clips(self, indices: Sequence[int]) -> dict[str, Searchable]:
         inputs, search = self.dataset.inputs(indices), self._search
@@ -126,6 +123,6 @@ class SplitSearch:
             except InputError as error:
                 cause = str(error)
         logger.warning(
-            "Without the encoder, untrained answers have no confidence and do not apply 'before' and 'after': %s", cause
+            "Without the encoder, 'before' and 'after' are not read and some answers have no confidence: %s", cause
         )
         return UntrainedSearch(None)

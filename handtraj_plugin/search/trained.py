@@ -1,6 +1,6 @@
 """What a model that gives probabilities cannot know itself: which time was the first, and how far to trust it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ..extractors.wording import read_wording
@@ -14,21 +14,31 @@ AGAIN_SHARE = 0.5
 
 def judged(
     answer: Answer,
-    most: float | None,
-    clips: Mapping[str, Searchable] | None,
+    clips: Mapping[str, Searchable],
+    seen: Callable[[], float | None],
     *,
+    is_taught: bool,
     is_step: bool = False,
     again_share: float = AGAIN_SHARE,
+    sure_from: float = 0.7,
 ) -> Answer:
-    """The answer with "first" and "last" applied, and its confidence. ``clips`` is needed if there are several.
+    """The answer with "first" and "last" applied, and its confidence. ``clips`` may be empty if there is only one.
 
-    A moment with ``again_share`` of the best probability is another time that it happened. The confidence is the first
-    moment's probability, up to ``most``: for a wording that was not taught, that may be high for no reason.
+    A moment with ``again_share`` of the best probability is another time that it happened.
+
+    From few labels, a model gives fair probabilities to things that are not there at all. ``seen`` gives the untrained
+    answer's confidence, if there is one, which is the most that a wording gets that was not taught. A taught one keeps
+    its probability, unless that is below ``sure_from`` and the untrained answer finds nothing.
     """
-    moments = answer.moments
+    moments, rule = answer.moments, Calibration()
     if not moments:
         return replace(answer, found=False, confidence=0.0)
     if not is_step and (pick := read_wording(answer.query).pick):
-        moments = picked(moments, pick, again_share * moments[0].score, Chronology(clips or {}))
-    confidence = None if most is None else min(moments[0].score, most)
-    return replace(answer, moments=moments, confidence=confidence, found=Calibration().is_found(confidence))
+        moments = picked(moments, pick, again_share * moments[0].score, Chronology(clips))
+    probability = moments[0].score
+    confidence: float | None = probability
+    if not (is_taught and probability >= sure_from):
+        most = seen()
+        if not is_taught or rule.is_found(most) is False:
+            confidence = None if most is None else min(probability, most)
+    return replace(answer, moments=moments, confidence=confidence, found=rule.is_found(confidence))

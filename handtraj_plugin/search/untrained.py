@@ -101,7 +101,9 @@ class UntrainedSearch:
         )
 
     def seen(self, clips: Mapping[str, Searchable], text: str) -> float | None:
-        """The confidence of the quick answer, words of order aside."""
+        """The confidence of the quick answer, words of order aside, where there is one."""
+        if not all(one.scene for one in clips.values()):
+            return None
         return self.answer(clips, text, 1, refine=False, is_step=True).confidence
 
     def _seek(self, clips: Mapping[str, Searchable], wording: Wording) -> _Sought:

@@ -182,14 +182,15 @@ def test_a_new_wording_gets_the_answer_that_it_gets_without_the_checkpoint(root,
 def test_a_probability_is_trusted_only_so_far_and_first_and_last_choose_among_the_likely():
     moments = [Moment("a", 20, 22, 0.8), Moment("a", 40, 42, 0.6), Moment("a", 5, 7, 0.5), Moment("a", 60, 62, 0.1)]
 
-    def judge(question, most):
-        answer = judged(Answer(question, None, moments, {}), most, None)
+    def judge(question, seen, is_taught=True):
+        answer = judged(Answer(question, None, moments, {}), {}, lambda: seen, is_taught=is_taught)
         return answer.moments[0].start_sec, answer.confidence, answer.found
 
-    assert judge("When did I stir?", 1.0) == (20, 0.8, True)
-    assert judge("When did I first stir?", 1.0) == (5, 0.5, True)
+    assert judge("When did I stir?", 0.05) == (20, 0.8, True)
+    assert judge("When did I first stir?", 0.2) == judge("When did I first stir?", None) == (5, 0.5, True)
     assert judge("When did I last stir?", 0.05) == (40, 0.05, False)
-    assert judge("When did I stir?", None) == (20, None, None)
+    assert judge("When did I stir?", 0.2, is_taught=False) == (20, 0.2, True)
+    assert judge("When did I stir?", None, is_taught=False) == (20, None, None)
 
 
 def test_without_a_shared_space_the_model_itself_judges(root, tmp_path):
