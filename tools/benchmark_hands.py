@@ -7,6 +7,7 @@ that only one method found, and of those that both did. Videos that DIR already 
 """
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from handtraj_plugin.extractors.defaults import DEFAULT_PER_STEP, DEFAULT_STEP_S
 from handtraj_plugin.extractors.hand_model import hand_model
 from handtraj_plugin.extractors.hand_networks import Crop
 from handtraj_plugin.extractors.hand_sides import is_same_hand
-from handtraj_plugin.extractors.recipes import clip_video
+from handtraj_plugin.extractors.naming import clip_videos
 from handtraj_plugin.extractors.scan import MAX_SIDE
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.data_root import DataRoot
@@ -44,12 +45,13 @@ def extract(videos: list[str], root: DataRoot, method: str) -> tuple[Tracks, flo
 
 
 def steps_with_a_hand(track: HandTrack, spans: list[tuple[float, float]] | None) -> np.ndarray:
-    """For each step, or each that starts inside ``spans``: whether any of its frames has a hand."""
+    """For each step, or each that each of ``spans`` touches: whether any of its frames has a hand."""
     starts = np.arange(0, len(track.times), DEFAULT_PER_STEP)
     seen = np.logical_or.reduceat(np.asarray(track.detected.any((1, 2))), starts)
     if spans is None:
         return seen
-    return seen[[any(start <= i * DEFAULT_STEP_SEC <= end for start, end in spans) for i in range(len(seen))]]
+    parts = [seen[int(start / DEFAULT_STEP_SEC) : math.ceil(end / DEFAULT_STEP_SEC)] for start, end in spans]
+    return np.concatenate([seen[:0], *parts])
 
 
 def sightings(tracks: Tracks, others: Tracks, *, in_both: bool) -> list[Sighting]:
@@ -65,12 +67,10 @@ def sightings(tracks: Tracks, others: Tracks, *, in_both: bool) -> list[Sighting
 
 
 def write_sheet(path: Path, found: list[Sighting], root: DataRoot, count: int) -> None:
-    tiles = []
+    tiles, videos = [], clip_videos(root, {clip for clip, _, _ in found})
     for index in sorted(np.random.default_rng(0).permutation(len(found))[:count]):
         clip, time_sec, points = found[index]
-        video = clip_video(root, clip)
-        assert video is not None
-        frame = frames_at(video, [time_sec], MAX_SIDE)[0].copy()
+        frame = frames_at(videos[clip], [time_sec], MAX_SIDE)[0].copy()
         points = points * frame.shape[1::-1]
         cv2.polylines(frame, list(points[np.array(HAND_BONES)].round().astype(np.int32)), False, (0, 255, 0))
         x, y = (points.min(0) + points.max(0)) / 2
@@ -85,8 +85,8 @@ def write_sheet(path: Path, found: list[Sighting], root: DataRoot, count: int) -
 def main(args: argparse.Namespace) -> None:
     spans = defaultdict(list)
     for query in read_annotations(args.labels) if args.labels else ():
-        if query.span and args.template in (None, query.template):
-            spans[query.clip_uid].append(query.span)
+        if query.span_sec and args.template in (None, query.template):
+            spans[query.clip_uid].append(query.span_sec)
     hand_model()  # fetched before the clock starts
     roots, tracks = {method: DataRoot(args.out / method) for method in HAND_METHODS}, {}
     for method, root in roots.items():

@@ -19,25 +19,22 @@ from .hand_sightings import Sightings
 # A change to any of these needs a new version of the method in `hands.py`.
 _PALM_SCORE = 0.3  # low, since a palm is only a proposal, which the second network then checks
 _SECOND_LOOK = 0.1  # the presence from which a doubtful hand is looked at again, in a crop that fits it better
-_DOUBTFUL = 0.7  # as a share of the confidence: the presence that will do beside sure sightings
-_CERTAIN = 0.975  # a presence that things other than hands hardly ever reach
+_IN_OTHER_CROPS = 0.5  # the presence that the best sighting of a run must keep when it is mirrored and tilted
+_CERTAIN = 0.975  # the presence that a small thing must reach once, since most of those are no hands
 _NEAR = 0.2  # the least side of the crop of a hand within reach, over the root of the frame's area
-_PATIENCE_SEC = 0.5  # how long a hand is followed after its last sure sighting
+_TILT = 0.4  # radians
+_PATIENCE_SEC = 0.5  # how long a hand is followed after its last sighting
 _FRAMES_BACK = 15
+_LOOKS_A_FRAME, _MOST_SAVED = 3.5, 30  # of either network. Searching pauses while following has used them up
 _FLOW_POINTS = np.mgrid[0.35:0.66:0.1, 0.35:0.66:0.1].reshape(2, -1).T  # the middle of a crop
 
 
 @dataclass(eq=False)
 class _Run:
-    """What speaks for one followed thing being a hand."""
+    """The sightings of one followed thing."""
 
-    sure: int = 0
     near: int = 0  # near sightings less far ones
-    best: float = 0.0
-
-    @property
-    def is_hand(self) -> bool:
-        return self.best >= _CERTAIN or (self.sure >= 2 and self.near > 0)
+    is_hand: bool = False  # decided when the run ends
 
 
 @dataclass(eq=False)
@@ -61,7 +58,8 @@ class _Lead:
     run: _Run
     frame: _Frame
     crop: Crop
-    sure_sec: float
+    seen_sec: float
+    best: tuple[_Frame, Hand]  # the sighting with the highest presence
 
 
 class HandSearch:
@@ -71,26 +69,34 @@ class HandSearch:
         self._networks, self._confidence = networks, confidence
         self._recent: deque[_Frame] = deque()
         self._leads: list[_Lead] = []
-        self._searches = 0
+        self._searches, self._looks_left = 0, float(_MOST_SAVED)
         self._sightings = Sightings()
         self._runs: list[tuple[_Run, ...]] = []  # of each row of the sightings
 
     def add(self, time_sec: float, frame: np.ndarray) -> None:
         now = _Frame(time_sec, frame, cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY))
-        surest_first = sorted(self._leads, key=lambda lead: -lead.sure_sec)
-        self._leads = [lead for lead in surest_first if self._follow(lead, now)]
-        if len(now.hands) < 2 and (hand := self._search(now)):
-            lead = _Lead(_Run(), now, hand.crop, time_sec)
+        self._looks_left = min(self._looks_left + _LOOKS_A_FRAME, _MOST_SAVED)
+        latest_first = sorted(self._leads, key=lambda lead: -lead.seen_sec)
+        self._leads = []
+        for lead in latest_first:
+            if self._follow(lead, now):
+                self._leads.append(lead)
+            else:
+                self._judge(lead)
+        if len(now.hands) < 2 and self._looks_left > 0 and (hand := self._search(now)):
+            lead = _Lead(_Run(), now, hand.crop, time_sec, (now, hand))
             self._note(lead, hand)
-            self._leads.append(replace(lead))
             for earlier in reversed(self._recent):
                 if not self._follow(lead, earlier):
                     break
+            self._leads.append(replace(lead, frame=now, crop=hand.crop, seen_sec=time_sec))
         self._recent.append(now)
         if len(self._recent) > _FRAMES_BACK:
             self._settle(self._recent.popleft())
 
     def finish(self) -> HandTrack:
+        while self._leads:
+            self._judge(self._leads.pop())
         while self._recent:
             self._settle(self._recent.popleft())
         kept = np.zeros((len(self._runs), 2), bool)
@@ -99,9 +105,10 @@ class HandSearch:
         return self._sightings.track(kept)
 
     def _search(self, frame: _Frame) -> Hand | None:
-        """A sure hand that the frame does not hold yet, from the best palm in the next of the views."""
+        """A hand that the frame does not hold yet, from the best palm in the next of the views."""
         views = _views(*frame.grey.shape)
         view, self._searches = views[self._searches % len(views)], self._searches + 1
+        self._looks_left -= 1
         taken = [hand.crop for hand in frame.hands.values()]
         for crop in self._networks.palms(frame.pixels, view, min(_PALM_SCORE, self._confidence)):
             if not any(crop.shares_centre(other) for other in taken):
@@ -115,25 +122,34 @@ class HandSearch:
             return False
         lead.frame, lead.crop = frame, _carried(lead.crop, lead.frame.grey, frame.grey)
         hand = self._look(frame, lead.crop)
-        if hand.presence >= _DOUBTFUL * self._confidence:
+        if hand.presence >= self._confidence:
             if frame.holds(hand):
                 return False
             self._note(lead, hand)
-        return abs(frame.time_sec - lead.sure_sec) < _PATIENCE_SEC
+        return abs(frame.time_sec - lead.seen_sec) < _PATIENCE_SEC
 
     def _look(self, frame: _Frame, crop: Crop) -> Hand:
         hand = self._networks.hand(frame.pixels, crop)
+        self._looks_left -= 1
         if _SECOND_LOOK < hand.presence < self._confidence and frame.is_near(hand.crop):
+            self._looks_left -= 1
             return max(hand, self._networks.hand(frame.pixels, hand.crop), key=lambda one: one.presence)
         return hand
 
     def _note(self, lead: _Lead, hand: Hand) -> None:
         run, frame = lead.run, lead.frame
-        frame.hands[run], lead.crop = hand, hand.crop
-        run.best = max(run.best, hand.presence)
+        frame.hands[run], lead.crop, lead.seen_sec = hand, hand.crop, frame.time_sec
+        lead.best = max(lead.best, (frame, hand), key=lambda sighting: sighting[1].presence)
         run.near += 1 if frame.is_near(hand.crop) else -1
-        if hand.presence >= self._confidence:
-            run.sure, lead.sure_sec = run.sure + 1, frame.time_sec
+
+    def _judge(self, lead: _Lead) -> None:
+        """Following seeks the crop in which a thing looks most like a hand. A real one looks so in others as well."""
+        frame, hand = lead.best
+        if lead.run.near > 0 or hand.presence >= _CERTAIN:
+            crop, needed = hand.crop, min(_IN_OTHER_CROPS, self._confidence)
+            others = [Crop(crop.x, crop.y, 1.2 * crop.side, crop.angle + tilt, True) for tilt in (_TILT, -_TILT)]
+            self._looks_left -= len(others)
+            lead.run.is_hand = all(self._networks.hand(frame.pixels, other).presence >= needed for other in others)
 
     def _settle(self, frame: _Frame) -> None:
         height, width = frame.grey.shape
@@ -148,7 +164,7 @@ def _views(height: int, width: int) -> list[Crop]:
     y = max(height - side / 2, height / 2)
     return [
         view
-        for tilt, mirrored in ((0.4, False), (-0.4, True))
+        for tilt, mirrored in ((_TILT, False), (-_TILT, True))
         for view in (
             Crop(width / 2, height / 2, max(height, width), 0, mirrored),
             Crop(0.35 * width, y, side, tilt, mirrored),

@@ -1,4 +1,5 @@
 import weakref
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -65,15 +66,28 @@ def test_a_palm_that_only_another_view_shows_is_found(shows_in):
 @pytest.mark.parametrize(
     ("presence", "size", "expected"),
     [
-        ([0, 0.9, 0], 80, []),
-        ([0, 0.99, 0], 80, [1]),
+        ([0, 0.9, 0], 80, [1]),
         ([0.9, 0.9, 0.9], 20, []),
         ([0.9, 0.9, 0.99], 20, [0, 1, 2]),
         ([0.6, 0.6, 0.6], 80, []),
     ],
 )
-def test_a_brief_or_small_thing_counts_only_if_it_is_certain_once(presence, size, expected):
+def test_a_small_thing_counts_only_if_it_is_certain_once(presence, size, expected):
     assert Scene(presence, palms=range(3), size=size).found() == expected
+
+
+def test_a_thing_that_is_no_hand_in_a_mirror_is_dropped(monkeypatch):
+    hand = Scene.hand
+    monkeypatch.setattr(Scene, "hand", lambda *args: replace(hand(*args), presence=0.3 if args[2].mirrored else 0.9))
+    assert Scene([0.9] * 6, palms={0}).found() == []
+
+
+def test_searching_pauses_while_following_uses_up_the_time(monkeypatch):
+    looks, hand, palms = [], Scene.hand, Scene.palms
+    monkeypatch.setattr(Scene, "hand", lambda *args: looks.append(1) or hand(*args))
+    monkeypatch.setattr(Scene, "palms", lambda *args: looks.append(1) or [*palms(*args), Crop(20, 20, 80)])
+    assert len(Scene([0.9, 0.6, 0.6, 0.6] * 60, palms={0}).found()) == 60
+    assert len(looks) <= 3.5 * 240 + 35
 
 
 def test_old_frames_are_let_go():
@@ -82,7 +96,7 @@ def test_old_frames_are_let_go():
     for index in range(60):
         frames.append(weakref.ref(frame := scene.frame(index)))
         search.add(index / 8, frame)
-    assert sum(frame() is not None for frame in frames) <= 16
+    assert sum(frame() is not None for frame in frames) <= 17
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
