@@ -20,6 +20,7 @@ from ..errors import InputError
 from ..fileio.arrays import reading
 from ..fileio.atomic import atomic_write
 from ..fileio.overwrite import refuse_overwrite, require_writable
+from ..models.localizers.base import has_shortcut
 from ..models.localizers.composed import ComposedLocalizer
 from ..registry import MODELS, build
 
@@ -49,8 +50,11 @@ def export(
     cfg.model.pop("amp", None)
     with building(cfg):
         model = build(MODELS, cfg.model).eval()
-    if not isinstance(model, ComposedLocalizer):
-        raise InputError(f"{checkpoint}: cannot be exported: only GroundNLQ and Match models, with any neck, can")
+    # A graph ends at the head's output, and would silently lack what a subclass makes of that.
+    if not (isinstance(model, ComposedLocalizer) and has_shortcut(model, "outputs", "forward", "predict", "answer")):
+        raise InputError(
+            f"{checkpoint}: cannot be exported: only GroundNLQ and Match can, with any neck but their own predict"
+        )
     with reading(checkpoint):
         model.load_state_dict(fit_weights(stored, model))
         load_taught(model, stored)

@@ -161,7 +161,9 @@ def choose_test_split(cfg: Config, split: str | None = None, *, trained: bool = 
 def _forget_other_annotations(dataset: Any, data_root: str | Path | None, split: str | None) -> None:
     """A recorded ``ann_file`` holds one split of one root. Otherwise the root's own split is meant."""
     name = dataset.pop("ann_file", None)
-    if name and split in (None, dataset.split) and os.path.isfile(Path(data_root or dataset.data_root, name)):
+    if dataset.split == "train" and not split:  # a fold was tested on a part of it, and trained on the rest
+        dataset.split = "val"
+    elif name and split in (None, dataset.split) and os.path.isfile(Path(data_root or dataset.data_root, name)):
         dataset.ann_file = name
 
 

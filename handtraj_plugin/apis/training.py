@@ -59,8 +59,8 @@ def train(
     cfg.work_dir = str(folder)
     require_writable(folder, folder=True)
     choose_start(cfg, folder, load_from, reset_heads, resume)
-    if cfg.resume:  # the run keeps the settings that it had
-        fit_config(cfg, cfg.load_from, read_checkpoint(cfg.load_from), resuming=True)
+    if cfg.resume:
+        _keep_settings(cfg)
     with building(cfg):
         cfg.setdefault("env_cfg", {})
         cfg.env_cfg.setdefault("allow_tf32", True)
@@ -82,6 +82,15 @@ def train(
                 runner.param_schedulers = runner.build_param_scheduler(runner.param_schedulers)
         runner.train()
     return latest_checkpoint(folder) or Path(cfg.load_from or folder / LAST)  # a finished run saves nothing more
+
+
+def _keep_settings(cfg: Config) -> None:
+    """Those of the run that is resumed. mmengine restores its seed only after the samplers have taken the config's."""
+    stored = read_checkpoint(cfg.load_from)
+    fit_config(cfg, cfg.load_from, stored, resuming=True)
+    if isinstance(seed := stored["meta"].get("seed"), int) and seed != (cfg.get("randomness") or {}).get("seed"):
+        logger.warning("%s: was trained with the seed %d, which it keeps.", cfg.load_from, seed)
+        cfg.merge_from_dict({"randomness.seed": seed})
 
 
 def _drop_missing_validation(cfg: Config) -> None:

@@ -49,7 +49,7 @@ def features_of(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
 def feature_mismatch(trained: Mapping[str, Any], given: Mapping[str, Any], *, any_method: bool = False) -> str:
     """How features differ from those trained on. Steps within 1% are alike, as are Ego4D's 16 and 16.043 frames."""
     found = {
-        key: f"was trained on {name} {a}, not {b}"
+        key: f"{name} {a}, not {b}"
         for key, name in _NAMES.items()
         if (a := trained.get(key)) is not None and (b := given.get(key)) is not None
         if not (math.isclose(a, b, rel_tol=0.01) if key == "step_sec" else a == b or (any_method and "method" in key))
@@ -59,7 +59,7 @@ def feature_mismatch(trained: Mapping[str, Any], given: Mapping[str, Any], *, an
             "The model does not say how its hands were found. If by `handtraj extract`, it answers best on those of"
             " `extract hands --method plain`, and these are thorough ones."
         )
-    text = "; ".join(found.values())
+    text = "was trained on " * bool(found) + "; ".join(found.values())
     if found and all("method" in key for key in found):
         options = " and ".join(f"--method {trained[key]}" for key in found)
         text += f". Extract them with {options}, or set dataset.allow_misfit=True"

@@ -32,6 +32,8 @@ def libraries() -> tuple[ModuleType, ModuleType]:
 
 def flatten(outputs: Outputs) -> dict[str, Tensor]:
     """The graph's outputs by name."""
+    if not isinstance(outputs.head, Points | Curves):
+        raise InputError("only a head that gives what SegmentHead or MatchHead gives can be")
     named = outputs.head._asdict() | {_GATE + name: gate for name, gate in outputs.gates.items()}
     return named if outputs.cosines is None else named | dict(cosines=outputs.cosines, untrained=outputs.untrained)
 

@@ -100,8 +100,11 @@ def type_of(options: Any) -> str:
 
 
 def defaults_of(name: str) -> dict[str, Any]:
-    """Today's plain defaults of a type in our scope."""
-    kind = _UNTYPED.get(name) or registered(MODELS, name) or registered(TRANSFORMS, name) or registered(DATASETS, name)
+    """Today's plain defaults of a type in our scope, in mmengine's, or in the one that its name gives."""
+    scope, _, last = name.rpartition(".")
+    ours = MODELS, TRANSFORMS, DATASETS
+    others = [one.root.children.get(scope, one.root).module_dict.get(last) for one in ours]
+    kind = next(filter(None, [_UNTYPED.get(name), *(registered(one, name) for one in ours), *others]), None)
     defaults = {key: one.default for key, one in parameters_of(MODELS, dict(type=kind)).items()}
     return json.loads(json.dumps({key: value for key, value in defaults.items() if is_plain(value)}))
 

@@ -49,10 +49,15 @@ def load_taught(model: nn.Module, checkpoint: Mapping[str, Any]) -> None:
 
 
 def load_private(
-    model: nn.Module, path: str | Path, checkpoint: Mapping[str, Any], *, warm_start: bool = False
+    model: nn.Module,
+    path: str | Path,
+    checkpoint: Mapping[str, Any],
+    *,
+    training: bool = False,
+    warm_start: bool = False,
 ) -> None:
-    """Fill the model's ``private_buffers``. A warm start does without what does not fit, as training refills them."""
-    if not (isinstance(model, BaseLocalizer) and (own := model.private_state())):
+    """Fill the model's ``private_state``. A warm start does without what does not fit, as training refills them."""
+    if not (isinstance(model, BaseLocalizer) and (own := model.private_state(training=training))):
         return
     file = announced_private_file(path, checkpoint["meta"])
     with reading(file or path), torch.no_grad():

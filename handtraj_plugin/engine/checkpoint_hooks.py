@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.dist import is_main_process
-from mmengine.hooks import Hook
+from mmengine.hooks import CheckpointHook, Hook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import BaseLoop, Runner
 from torch import as_tensor, nn
@@ -41,6 +41,12 @@ def _model(runner: Runner) -> nn.Module:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
+def _checkpoint_folder(runner: Runner) -> Path:
+    """The work folder, unless mmengine's hook has been given another on this computer."""
+    folders = [hook.out_dir for hook in runner.hooks if isinstance(hook, CheckpointHook)]
+    return Path(next((one for one in folders if one and "://" not in str(one)), runner.work_dir))
+
+
 def _make_plain(runner: Runner, checkpoint: dict) -> None:
     """Add the record, and take out what must not be handed on: the config's text, paths and single examples.
 
@@ -51,8 +57,8 @@ def _make_plain(runner: Runner, checkpoint: dict) -> None:
     meta.update(format_version=FORMAT_VERSION, record=record_of(runner.cfg))
     if isinstance(model, BaseLocalizer):
         checkpoint["taught"] = model.fallback.moments
-        if private := model.private_state():
-            meta["private"] = write_private(Path(runner.work_dir), as_content(private), ".pth")
+        if private := model.private_state(training=True):
+            meta["private"] = write_private(_checkpoint_folder(runner), as_content(private), ".pth")
     plain: dict[str, Any] = dict(best_score=float, best_ckpt=os.path.basename, keep_ckpt_ids=list)
     kept = {
         key: as_plain(value)
@@ -63,8 +69,9 @@ def _make_plain(runner: Runner, checkpoint: dict) -> None:
     checkpoint["message_hub"] = dict(log_scalars={}, runtime_info=kept, resumed_keys=dict.fromkeys(kept, True))
 
 
-def _remove_unused_private_files(folder: Path) -> None:
-    if len(unused := {path.name for path in folder.glob("exemplars-*.pth.private")}) > 1:
+def _remove_unused_private_files(runner: Runner) -> None:
+    folder = _checkpoint_folder(runner)
+    if is_main_process() and len(unused := {path.name for path in folder.glob("exemplars-*.pth.private")}) > 1:
         for path in folder.glob("*.pth"):
             with suppress(InputError):
                 unused.discard(read_checkpoint(path)["meta"].get("private", ""))
@@ -133,7 +140,6 @@ class AtomicCheckpointHook(Hook):
                 runner.save_checkpoint(
                     str(path.parent), path.name, save_optimizer=resumable, save_param_scheduler=resumable, meta=meta
                 )
-            _remove_unused_private_files(Path(runner.work_dir))
 
 
 @HOOKS.register_module()
@@ -150,6 +156,8 @@ class CheckedLoadHook(Hook):
         self.reset_heads = reset_heads
 
     def before_run(self, runner: Runner) -> None:
+        if runner._has_loaded:  # as for a test after training
+            return
         if runner._resume and not runner._load_from and (last := latest_checkpoint(Path(runner.work_dir))):
             runner._load_from = str(last)
         if not (path := runner._load_from):
@@ -172,6 +180,12 @@ class CheckedLoadHook(Hook):
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         _make_plain(runner, checkpoint)  # whichever hook saves it
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        _remove_unused_private_files(runner)
+
+    def after_train(self, runner: Runner) -> None:
+        _remove_unused_private_files(runner)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         loops = (runner._train_loop, runner._test_loop, runner._val_loop)
@@ -196,11 +210,11 @@ class CheckedLoadHook(Hook):
             if not mismatch:
                 load_taught(model, checkpoint)
         if not mismatch:
-            load_private(model, path, checkpoint, warm_start=warm_start)
+            load_private(model, path, checkpoint, training=training, warm_start=warm_start)
         if training and runner._resume:
             replay_schedule(runner, checkpoint)
-            kept = checkpoint["message_hub"]["runtime_info"]
-            kept |= {k: str(Path(runner.work_dir, Path(v).name)) for k, v in kept.items() if k.startswith("best_ckpt")}
+            kept, folder = checkpoint["message_hub"]["runtime_info"], _checkpoint_folder(runner)
+            kept |= {k: str(folder / Path(v).name) for k, v in kept.items() if k.startswith("best_ckpt")}
 
 
 def _require_same_heads(checkpoint: dict, runner: Runner) -> None:

@@ -20,6 +20,7 @@ from ..engine.devices import DeviceName, choose_device
 from ..engine.fitted_config import checkpoint_config
 from ..engine.runner import building
 from ..errors import InputError
+from ..fileio.data_root import PARTS
 from ..models.localizers.base import BaseLocalizer, has_shortcut
 from ..models.localizers.located import Inputs, Located, to_prediction
 from ..registry import MODELS, build
@@ -65,6 +66,7 @@ class TrainedModel:
         load_model(self.model, checkpoint, stored)
         self.model.to(device).eval()
         added = [name for name, kind in _STREAMS.items() if any(isinstance(t, kind) for t in self.pipeline.transforms)]
+        added += {*(dataset.get("data_prefix") or ())} - {*PARTS}  # which a transform of the user's own reads
         streams = set(added if self.model.streams is None else self.model.streams)
         self.needs_hands, self.other_streams = "hands" in streams, sorted(streams - {"hands"})
         # A subclass that changes only ``predict`` has left its parent's ``encode`` and ``answer`` behind.

@@ -1,6 +1,7 @@
 """The correspondence between feature rows and seconds."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,9 @@ class TimeGrid:
     def duration_sec(self) -> float:
         return self.num_steps * self.step_sec
 
-    def to_seconds(self, steps: np.ndarray) -> np.ndarray:
+    def to_seconds(self, steps: Any) -> np.ndarray:
+        """Of an array, or of a tensor on any device."""
+        steps = steps.detach().cpu().double() if hasattr(steps, "detach") else steps
         return self.start_sec + np.asarray(steps, dtype=np.float64) * self.step_sec
 
     def to_steps(self, seconds: np.ndarray) -> np.ndarray:

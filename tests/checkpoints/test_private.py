@@ -8,10 +8,13 @@ import sys
 import numpy as np
 import pytest
 import torch
+from mmengine.runner import Runner
 
 from handtraj_plugin.apis import export, train
 from handtraj_plugin.apis import test as run_test
+from handtraj_plugin.apis.study import study
 from handtraj_plugin.checkpoints.reading import move_checkpoint, read_checkpoint
+from handtraj_plugin.engine.config import load_config
 
 TINY = {"model.backbone.width": 8, "train_cfg.max_epochs": 3, "train_cfg.val_interval": 1}
 
@@ -97,3 +100,42 @@ def test_a_version_1_match_run_resumes_into_a_file_that_can_be_handed_on(samples
     assert stored["meta"]["epoch"] == 13 and stored["meta"]["record"]["model"]["backbone"]["token_weight"] == 0
     assert "private" not in stored and not any("exemplars" in name for name in stored["state_dict"])
     assert run_test(last, data_root=root, progress=False)["overall"]["R1@0.3"] > 60
+
+
+def test_a_model_without_exemplars_needs_no_private_file(samples, spans, tmp_path):
+    options = TINY | {"model.exemplars": None, "train_cfg.max_epochs": 1}
+    last = train("small/match", samples / "v1_match/root", work_dir=tmp_path, progress=False, cfg_options=options)
+    assert "private" not in spans(last)[1]
+    export(last, tmp_path / "model.onnx")
+    assert not list(tmp_path.glob("*.onnx.private"))
+
+
+def test_mmengines_hook_keeps_private_files_beside_its_checkpoints(samples, tmp_path):
+    hook = dict(_delete_=True, type="CheckpointHook", interval=1, max_keep_ckpts=1, out_dir=str(tmp_path / "out"))
+    options = TINY | {"model.backbone.video_dim": 8, "model.backbone.text_dim": 8, "default_hooks.checkpoint": hook}
+    options |= dict(work_dir=str(tmp_path / "run"), resume=True)
+    for epochs in 3, 4:
+        options["train_cfg.max_epochs"] = epochs
+        runner = Runner.from_cfg(load_config("small/match", data_root=samples / "v1_match/root", cfg_options=options))
+        runner.train()
+    assert "nlq/mIoU" in runner.test()  # though the checkpoint that it resumed from is gone
+    last, private = sorted((tmp_path / "out/run").iterdir())
+    assert last.name == "epoch_4.pth" and read_checkpoint(last)["meta"]["private"] == private.name
+
+
+def test_a_resumed_run_keeps_its_seed(samples, tmp_path):
+    def weights(name, epochs, **options):
+        settings = TINY | {"train_cfg.max_epochs": epochs, "param_scheduler": None}
+        root = samples / "v1_match/root"
+        last = train("small/match", root, work_dir=tmp_path / name, progress=False, cfg_options=settings, **options)
+        return read_checkpoint(last)["state_dict"]["backbone.video_embed.weight"]
+
+    weights("broken", 1, seed=3)
+    assert weights("broken", 2, resume=True).equal(weights("whole", 2, seed=3))
+
+
+def test_a_folds_checkpoint_is_not_scored_on_the_training_split(samples, tmp_path):
+    root, options = samples / "v1_match/root", TINY | {"train_cfg.max_epochs": 1}
+    study("small/match", root, seeds=1, folds=2, workers=1, work_dir=tmp_path, cfg_options=options)
+    last = next(tmp_path.glob("small_match-*/seed0-fold0/last.pth"))
+    assert run_test(last, data_root=root, progress=False)["overall"]["n"] == 3  # the training split has 6

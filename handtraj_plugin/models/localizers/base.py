@@ -9,6 +9,7 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor
 
+from ...errors import InputError
 from ...structures import TimeGrid
 from ...structures.data_sample import NLQDataSample
 from .fallback import Fallback
@@ -37,6 +38,8 @@ class BaseLocalizer(BaseModel):
     gives_probability = False
     #: How the names start of the non-persistent buffers that hold single training examples. They go in a private file.
     private_buffers: tuple[str, ...] = ()
+    #: Likewise, for those on which further training depends, but no answer.
+    training_buffers: tuple[str, ...] = ()
 
     def __init__(
         self, *, fallback: dict | None = None, amp: bool | str = False, data_preprocessor: dict | None = None
@@ -72,18 +75,23 @@ class BaseLocalizer(BaseModel):
     def forward(self, inputs: Inputs, data_samples: Samples = (), mode: str = "predict") -> Any:
         """mmengine's entry. In the mode ``predict`` each sample gets a ``prediction``, and they are returned."""
         if mode == "loss":
-            return self.loss(self._as_read(inputs), data_samples)
+            losses = self.loss(self._as_read(inputs), data_samples)
+            if not (isinstance(losses, dict) and any("loss" in name for name in losses)):
+                raise InputError(f"{type(self).__name__}: loss must return a dict with 'loss' in a name")
+            return losses
         if mode != "predict":
             raise ValueError(f"{type(self).__name__} has the modes 'loss' and 'predict', not {mode!r}")
         with torch.no_grad():
-            own = [Located(*row) for row in self.predict(self._as_read(inputs), data_samples)]
-            rows = self.fallback(own, inputs, data_samples)
+            if len(own := list(self.predict(self._as_read(inputs), data_samples))) != len(data_samples):
+                raise InputError(f"{type(self).__name__}: predict must return a (spans, scores) for each query")
+            rows = self.fallback([Located(*row) for row in own], inputs, data_samples)
         for sample, row in zip(data_samples, rows, strict=True):
             sample.prediction = to_prediction(row, sample)
         return data_samples
 
-    def private_state(self) -> dict[str, Tensor]:
-        return {name: value for name, value in self.named_buffers() if name.startswith(self.private_buffers)}
+    def private_state(self, *, training: bool = False) -> dict[str, Tensor]:
+        starts = (*self.private_buffers, *(self.training_buffers if training else ()))
+        return {name: value for name, value in self.named_buffers() if name.startswith(starts)}
 
     def amp_context(self, like: Tensor) -> AbstractContextManager:
         """Without ``amp`` nothing is set, so that a caller's own autocast holds."""

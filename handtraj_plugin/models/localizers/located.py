@@ -28,11 +28,14 @@ def to_prediction(row: Located, sample: NLQDataSample) -> Prediction:
     spans, scores = as_array(row.spans_sec).astype(float), as_array(row.scores)
     if scores.ndim != 1 or (spans.shape != (len(scores), 2) and spans.size + scores.size):
         raise InputError(f"a model must give spans (K, 2) and scores (K,), not {spans.shape} and {scores.shape}")
+    if np.isnan(spans).any() or np.isnan(scores).any():
+        raise InputError(f"the model gives NaN for '{query.uid}'")
+    spans = np.maximum.accumulate(spans.reshape(-1, 2), axis=1)  # a reversed span is an empty one
     return Prediction(
         clip_uid=query.clip_uid,
         annotation_uid=query.annotation_uid,
         query_idx=query.query_idx,
-        spans_sec=spans.reshape(-1, 2).clip(0, query.duration_sec or grid.duration_sec),
+        spans_sec=spans.clip(0, query.duration_sec or grid.duration_sec),
         scores=scores,
         timeline=None if row.timeline is None else as_array(row.timeline)[: grid.num_steps],
         gates=dict(row.gates or {}),

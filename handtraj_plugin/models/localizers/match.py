@@ -51,7 +51,7 @@ class Match(ComposedLocalizer):
     """
 
     steps_per_pass, sizes = 2**18, ("width", "members")  # each step has ten candidate spans
-    gives_probability, private_buffers = True, ("exemplars.", "backbone.recent")
+    gives_probability, private_buffers, training_buffers = True, ("exemplars.",), ("backbone.recent",)
 
     def __init__(
         self, *, exemplars: dict | None = None, lean: float = 0.0, novel_lean: float = 3.0, **options: Any
