@@ -36,8 +36,9 @@ class Wording:
     anchor: "Wording | None" = None
 
     @property
-    def descriptions(self) -> list[str]:
-        return [part.description for part in (self, self.anchor) if part and part.description]
+    def is_thing(self) -> bool:
+        """Whether the description names a thing, and not an act."""
+        return bool(re.match(r"(?:the|an?|my|our|some\w*) ", self.description or "", re.IGNORECASE))
 
 
 def read_wording(question: str) -> Wording:
@@ -65,9 +66,9 @@ def plain_wording(text: str) -> Wording:
 
 def _simple(text: str, as_typed: str | None = None) -> Wording:
     pick = LATER if re.fullmatch(_LEFT, text, re.IGNORECASE) else 0
-    if match := next(filter(None, (re.search(pattern, text, re.IGNORECASE) for pattern in _PICKS)), None):
-        pick, as_typed = EARLIER if match["word"].lower() == "first" else LATER, None
-        text = (text[: match.start()] + match["kept"] + text[match.end() :]).strip()
+    match = next(filter(None, (re.search(pattern, text, re.IGNORECASE) for pattern in _PICKS)), None)
+    if match and (rest := (text[: match.start()] + match["kept"] + text[match.end() :]).strip()):
+        text, pick, as_typed = rest, EARLIER if match["word"].lower() == "first" else LATER, None
     if statement := re.fullmatch(rf"{_I} (?:had |have )?(.+)", text, re.IGNORECASE):
         text, as_typed = f"when did I {statement[1]}", None
     return replace(plain_wording(as_typed or text), pick=pick)

@@ -30,6 +30,7 @@ UNRELATED = (
 class Evidence(NamedTuple):
     lead: float  # of the description's cosine at the moment, over the mean of the unrelated descriptions'
     spread: float  # its cosine's deviation through the video: a description that fits all frames alike tells no time
+    is_thing: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,20 +39,23 @@ class Calibration:
 
     Both are logistic regressions, fitted with the default encoder on videos of up to ``fitted_sec``. The best of ``n``
     chance scores lies about ``sqrt(2 ln n)`` deviations high, so a longer search needs that much more lead. Real video
-    gave no evidence strong enough to vouch for more than ``most``.
+    gave no evidence strong enough to vouch for more than ``most``. The name of a thing fits a frame less well than an
+    act does, present or not, and is credited with ``thing_lead``.
     """
 
     lead_weight: float = 31.0
     lead_bias: float = -1.3
     spread_weight: float = 40.0
     spread_bias: float = -1.9
+    thing_lead: float = 0.03
     fitted_sec: float = 300.0
     most: float = 0.7
     found_from: float = 0.125
 
     def untrained(self, evidence: Evidence, searched_sec: float) -> float:
         luck = math.sqrt(2 * math.log(max(searched_sec, self.fitted_sec))) - math.sqrt(2 * math.log(self.fitted_sec))
-        is_there = _sigmoid(self.lead_weight * (evidence.lead - luck * evidence.spread) + self.lead_bias)
+        lead = evidence.lead + self.thing_lead * evidence.is_thing - luck * evidence.spread
+        is_there = _sigmoid(self.lead_weight * lead + self.lead_bias)
         return is_there * min(_sigmoid(self.spread_weight * evidence.spread + self.spread_bias), self.most)
 
     def is_found(self, confidence: float | None) -> bool | None:

@@ -192,5 +192,6 @@ class UntrainedSearch:
         for part, one in zip(parts, grounds, strict=False):
             if scene := clips[one.video].scene:
                 evidence = evidence_at(scene, part.peaks_sec[one[:2]], part.embedding, unrelated, self.score.smooth_sec)
+                evidence = evidence._replace(is_thing=part.wording.is_thing)
                 chances.append(self.calibration.untrained(evidence, searched_sec))
         return min(chances, default=0.0)

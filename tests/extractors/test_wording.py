@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from handtraj_plugin.extractors.wording import EARLIER, LATER, Wording, plain_wording, read_wording
 
@@ -48,6 +50,18 @@ def test_an_anchor_has_its_own_words_of_order():
     assert wording == Wording("stirring", 0, EARLIER, LATER, Wording("adding salt", 0, LATER))
 
 
+def test_things_are_told_from_acts():
+    texts = ["Where is my phone?", "a red cup", "When did I cut the bread?", "Add the salt"]
+    assert [plain_wording(text).is_thing for text in texts] == [True, True, False, False]
+
+
 def test_brief_acts_begin_or_end_the_use_of_a_thing():
     texts = ["When did I pick up the pen?", "closing the jar", "Where did I put the pen?", "putting jam on bread"]
     assert [plain_wording(text).phase for text in texts] == [EARLIER, LATER, LATER, 0]
+
+
+@given(st.lists(st.sampled_from("I,it,the,first,last,time,before,after,when,did,see,what,do,?".split(",")), min_size=1))
+@example([",", "first"])
+def test_any_words_leave_something_to_look_for(words):
+    wording = read_wording(" ".join(words))
+    assert wording.anchor.description if wording.anchor else wording.description
