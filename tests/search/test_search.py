@@ -179,6 +179,14 @@ def test_a_new_wording_gets_the_answer_that_it_gets_without_the_checkpoint(root,
             assert (tested.confidence, tested.found) == (pytest.approx(answer["confidence"], abs=2e-3), answer["found"])
 
 
+def test_a_trained_model_takes_steps_in_order_across_files(root, folder):
+    day = folder([frames(70, whisking=10), frames(71, peeling=10, whisking=40)])
+    ask = NLQInferencer(checkpoint=root / "run/last.pth", encoder=Words("0"), in_order=True)
+    steps = ask(day, ["whisking", "peeling", "whisking"])
+    assert [step["videos"][0][-5:] for step in steps] == ["0.mp4", "1.mp4", "1.mp4"]
+    assert [step["spans"][0][0] for step in steps] == pytest.approx([5.1, 5.1, 21.1], abs=1.1)
+
+
 def test_a_probability_is_trusted_only_so_far_and_first_and_last_choose_among_the_likely():
     moments = [Moment("a", 20, 22, 0.8), Moment("a", 40, 42, 0.6), Moment("a", 5, 7, 0.5), Moment("a", 60, 62, 0.1)]
 
