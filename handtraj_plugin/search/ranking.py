@@ -97,7 +97,8 @@ class Search:
         moments = ranked_moments(predictions, apart_sec=self.frozen.step_sec / 2 if distinct else None)
         answer = Answer(text, None, moments, predictions, TRAINED)
         if self._model.model.gives_probability:
-            seen = partial(self._untrained.seen, clips, text)
+            listed = {one.video: clips[one.video] for one in moments[:MAX_MOMENTS]}
+            seen = partial(self._untrained.seen, listed, text)
             answer = judged(answer, clips, seen, is_taught=self._model.is_taught(inputs), is_step=is_step)
         return replace(answer, moments=answer.moments[:count]) if distinct else answer
 

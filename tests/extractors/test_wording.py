@@ -60,7 +60,10 @@ def test_brief_acts_begin_or_end_the_use_of_a_thing():
     assert [plain_wording(text).phase for text in texts] == [EARLIER, LATER, LATER, 0]
 
 
-@given(st.lists(st.sampled_from("I,it,the,first,last,time,before,after,when,did,see,what,do,?".split(",")), min_size=1))
+WORDS = ["I", "it", "the", "first", "last", "time", "before", "after", "when", "did", "see", "what", "do", "?"]
+
+
+@given(st.lists(st.sampled_from(WORDS), min_size=1))
 @example([",", "first"])
 def test_any_words_leave_something_to_look_for(words):
     wording = read_wording(" ".join(words))
