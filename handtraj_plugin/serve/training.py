@@ -44,6 +44,9 @@ class Training:
         readable = [row for row in rows if videos.has(row) and row.video not in library.failed]
         if waiting := {row.video for row in readable} - (set(library.indexed) - set(library.partial)):
             raise InputError(f"{min(waiting)} has labels and is not fully indexed yet. Train when it is.")
+        for row in readable:  # one that was typed into the sheet, or attached to a shorter video
+            if row.span_sec and row.span_sec[0] >= (library.clip(row.video, hands=False).duration_sec or 0):
+                raise InputError(f"The label “{row.question}” starts after the end of {row.video}. Edit or remove it.")
         labels = _usable(readable, lost=len(rows) - len(readable))
         left_out = {"lost": len(rows) - len(readable), "unanswered": len(readable) - len(labels)}
         self.job.start(partial(self._train, labels, left_out))

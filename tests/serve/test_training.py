@@ -13,6 +13,7 @@ from handtraj_plugin import InputError
 from handtraj_plugin.extractors.hands import can_find_hands
 from handtraj_plugin.search import library
 from handtraj_plugin.serve import learn
+from handtraj_plugin.serve.labels.row import Row
 
 pytest_plugins = ["tests.media", "tests.served"]
 
@@ -45,6 +46,10 @@ def test_training_says_what_labels_it_lacks(new_session, own_videos, label):
     with pytest.raises(InputError, match=r"at least 4 answers marked as right.*You have 2\."):
         session.training.start()
     session.labelling.add([label(session, *one) for one in [*LABELS, (ONE, "a", [0, 1]), (ONE, "b", [0, 1])]])
+    late = session.labelling.store.add([Row(ONE, session.folder.contents()[ONE], "typed", (500, 600))])
+    with pytest.raises(InputError, match=f"“typed” starts after the end of {ONE}"):
+        session.training.start()
+    session.labelling.store.remove(late)
     (own_videos / TWO).unlink()
     with pytest.raises(InputError, match=r"in one video.*video is missing or cannot be read: 3"):
         session.training.start()
