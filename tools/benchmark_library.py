@@ -73,7 +73,8 @@ def main() -> None:
         assert len(library.indexed) == args.files and library.ask(QUESTIONS[0], refine=False).moments
 
         text_sec, question_sec = [], []
-        for question in QUESTIONS * args.rounds:
+        for number, question in enumerate(QUESTIONS * args.rounds):
+            question = question.replace("?", f" on day {number}?")  # a question that comes again is not encoded again
             text_sec.append(seconds(encoder.embed_texts, [as_description(question)]))
             question_sec.append(seconds(library.ask, question, refine=False))
         features_mb = sum(library.clip(name, hands=False).features.nbytes for name in library.indexed) / 1e6
