@@ -10,10 +10,8 @@ import numpy as np
 from ..errors import InputError
 from ..fileio.annotations import read_annotations
 from ..fileio.data_root import SPLITS, DataRoot
-from ..fileio.features import FeatureMeta, FeatureStore
-from ..fileio.hands import read_hands
+from ..fileio.features import FeatureMeta
 from ..structures import HandTrack, Query
-from ..video.origin import source_video
 from .defaults import DEFAULT_STEP_SEC
 from .naming import clip_videos
 
@@ -31,15 +29,6 @@ class EncodedClip:
     video: Path | None = None
     duration_sec: float | None = None
     is_partial: bool = False  # it is still being encoded, and ``features`` end before ``duration_sec``
-
-
-def stored_clip(store: FeatureStore, name: str, *, with_hands: bool) -> EncodedClip:
-    """A clip of a data root's ``video`` store, with its file from the ``hands`` folder beside that, if there is one."""
-    features, hands_file = store.read(name), store.path.absolute().parent / "hands" / f"{name}.npz"
-    video = source_video(Path(store.where(name)), *[hands_file] * with_hands)
-    if with_hands and hands_file.is_file():
-        return EncodedClip(name, features, store.meta, read_hands(hands_file), video)
-    return EncodedClip(name, features, store.meta)
 
 
 def read_clip(
