@@ -64,6 +64,8 @@ def find_missing(dataset: NLQDataset, findings: Findings) -> None:
     with findings.catching():
         keys = [query.uid for query in dataset.queries]
         report(dataset.text.path, "text features", keys, dataset.text.__contains__, findings.faults)
+        if dataset.text.meta.kind and not all(key in dataset.text for key in keys):
+            findings.remedies.add("After adding or rewording questions, run `handtraj extract text` again")
     if reader := dataset.transform_of(HandLandmark):
         report_stream("hands", reader.allow_missing)
     if objects := dataset.transform_of(ObjectFeatures):

@@ -7,6 +7,7 @@ from typing import Any
 from mmengine.config import Config
 
 from ..errors import InputError
+from ..registry import MODELS, parameters_of
 
 _NUMBERS = (
     "optim_wrapper.optimizer.lr",
@@ -19,6 +20,9 @@ _SEED, _MAX_SEED = "randomness.seed", 2**32 - 1
 
 
 def check_settings(cfg: Config) -> None:
+    for hook in cfg.get("custom_hooks") or ():
+        if (kind := _value(hook, "ema_type")) and not parameters_of(MODELS, dict(type=kind)):
+            raise InputError(f"ema_type {kind!r} is not registered; the shipped configs have 'MomentumAnnealingEMA'")
     for key in (*_NUMBERS, *_COUNTS, _SEED):
         if (value := _value(cfg, key)) is None:
             continue

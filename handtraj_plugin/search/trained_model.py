@@ -88,23 +88,6 @@ class TrainedModel:
                 f"{self.checkpoint}: reads {streams}, which a video lacks; ask about a clip of --data-root"
             )
 
-    def predict(
-        self,
-        queries: Sequence[Query],
-        video: np.ndarray,
-        texts: Sequence[np.ndarray],
-        *,
-        hands: HandTrack | None = None,
-        embeddings: np.ndarray | None = None,
-    ) -> list[Prediction]:
-        """Answers about one clip as ``handtraj test`` gives them, from ``video (T, C)`` and a ``(L, C)`` text each.
-
-        ``embeddings (B, C)`` are the questions in the frames' space, for a model that was trained with them.
-        """
-        results = self._results(queries, video, texts, self.features["step_sec"], embeddings)
-        batch = nlq_collate([self.pipeline(results | dict(hand_track=hands or HandTrack.empty()))])
-        return [sample.prediction for sample in self.model.test_step(batch)]
-
     @torch.no_grad()
     def encode(
         self,

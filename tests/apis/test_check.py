@@ -1,6 +1,7 @@
 import importlib
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -222,3 +223,10 @@ def test_a_misspelt_part_is_found_beside_ones_own_transform(data_root):
         )
         cfg.train_dataloader = None
         assert [fault.partition(":")[0] for fault in check(cfg).faults] == expected
+
+
+def test_a_reworded_question_is_told_its_remedy(handtraj, samples, tmp_path):
+    root = shutil.copytree(samples / "v1_match/root", tmp_path / "root")
+    (labels := root / "annotations/val.csv").write_text(labels.read_text().replace("red", "crimson"))
+    status, out, _ = handtraj("check", "small/match", "--data-root", root)
+    assert status == 1 and "run `handtraj extract text` again" in out

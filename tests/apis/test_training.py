@@ -297,6 +297,7 @@ def test_a_loss_that_is_not_finite_names_the_clips(own_root, tiny, tmp_path):
         ("small/handtraj", "optim_wrapper.optimizer.lr=fast", "lr must be a number, not 'fast'"),
         ("small/handtraj", "randomness.seed=-1", "the seed must be a whole number from 0"),
         ("small/handtraj", "epochs", "write KEY=VALUE"),
+        ("small/handtraj", "custom_hooks.0.ema_type=Gone", "ema_type 'Gone' is not registered"),
         ("small/handtraj", "dataset.data_prefix.text=nowhere", "nowhere: no such folder of text features"),
     ],
 )

@@ -113,7 +113,8 @@ def test_a_version_1_checkpoint_still_answers_and_resumes(samples, data_root, tm
     model = TrainedModel("small/handtraj", samples / "v1/checkpoint.pth", cfg_options=sample["options"])
     video, text = (np.sin(np.arange(rows * 32, dtype=np.float32)).reshape(rows, 32) for rows in (20, 3))
     query = Query(clip_uid="c", annotation_uid="a", query_idx=0, text="?")
-    [answer] = model.predict([query], video, [text], hands=read_hands(samples / "v1/hands.npz"))
+    clip = model.encode(video, hands=read_hands(samples / "v1/hands.npz"))
+    [answer] = model.answer(clip, [query], model.encode_texts([text]))
     np.testing.assert_allclose(answer.spans_sec, sample["spans_sec"], atol=1e-3)
 
     shutil.copy(samples / "v1/checkpoint.pth", tmp_path / "last.pth")

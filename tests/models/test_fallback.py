@@ -13,6 +13,11 @@ def test_every_taught_wording_is_known_however_many_there_are(count):
     assert rule.is_new(WORDS[500:]).all() == (count < 256)  # so many span every direction
 
 
+def test_a_single_question_is_known_after_rounding():
+    (rule := Fallback()).teach(WORDS[:1])
+    assert rule.is_taught(WORDS[:1].bfloat16())
+
+
 def test_a_warm_start_keeps_the_wordings_of_its_weights():
     (rule := Fallback()).teach(WORDS[:10])
     rule.teach(WORDS[10:13])

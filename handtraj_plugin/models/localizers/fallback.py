@@ -13,6 +13,7 @@ from .located import Inputs, Located, as_array
 from .untrained_score import UntrainedScore
 
 _MAX_CHANNELS = 1024  # of the covariance: wider embeddings are judged by their first channels
+_MIN_VARIANCE = 1e-3  # a single question has none, and another machine's rounding would make it new
 NO_EMBEDDINGS = (
     "the model was trained with each question's embedding, which these text features lack;"
     " run `handtraj extract text` with the encoder that made the video features"
@@ -88,7 +89,7 @@ class Fallback:
         self.moments = {name: value.float() for name, value in moments.items()}
         if moments:
             covariance = self.moments["covariance"].double()
-            ridged = covariance + self.ridge * covariance.trace().clamp(min=1e-6) * torch.eye(len(covariance))
+            ridged = covariance + self.ridge * covariance.trace().clamp(min=_MIN_VARIANCE) * torch.eye(len(covariance))
             self._form = (self.moments.get("scale", 1) * self.ridge * torch.linalg.inv(ridged)).float()
 
 
