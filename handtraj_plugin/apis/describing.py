@@ -63,9 +63,10 @@ def format_description(description: Mapping[str, Any]) -> str:
     """A config file, with the table as a comment at its end."""
     parts, sample = description["parts"], description["sample"]
     total: dict[str, Any] = {key: sum(part[key] or 0 for part in parts) for key in ("parameters", "flops")}
+    total["name"] = "Total"
     rows = [
         [part["name"], f"{part['parameters']:,}", f"{part['flops'] / 1e6:,.1f}" if sample else ""]
-        for part in (*parts, dict(total, name="Total"))
+        for part in (*parts, total)
     ]
     lines = format_table(["Part", "Parameters", "MFLOPs"], [rows]).splitlines()
     if sample:
