@@ -35,7 +35,8 @@ def flatten(outputs: Outputs) -> dict[str, Tensor]:
     if not isinstance(outputs.head, Points | Curves):
         raise InputError("only a head that gives what SegmentHead or MatchHead gives can be")
     named = outputs.head._asdict() | {_GATE + name: gate for name, gate in outputs.gates.items()}
-    return named if outputs.cosines is None else named | dict(cosines=outputs.cosines, untrained=outputs.untrained)
+    judged = dict(cosines=outputs.cosines, untrained=outputs.untrained)
+    return named | {name: value for name, value in judged.items() if value is not None}
 
 
 def unflatten(named: Mapping[str, Tensor]) -> Outputs:

@@ -1,5 +1,6 @@
 """Putting a checkpoint into a model, and refusing one that does not fit."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ NEW_MODULES = ("stream_encoders.", "neck.")
 _HEADS = ("head.cls_", "head.reg_", "head.normaliser")
 _OPTIONAL = ("head.normaliser",)  # GroundNLQ's files lack it, and no answer depends on it
 
+logger = logging.getLogger("handtraj_plugin")
+
 
 def load_model(model: nn.Module, path: str | Path, checkpoint: Mapping[str, Any]) -> None:
     """Give ``model`` all that ``checkpoint``, which was read from ``path``, and its private file hold."""
@@ -32,11 +35,21 @@ def fit_weights(
     """A complete state dict for ``model``. For a warm start, new modules may be missing, and keep their own values."""
     weights, own = checkpoint["state_dict"], model.state_dict()
     heads = _HEADS if any(name.startswith(_HEADS[0]) for name in own) else ("head.",)
+    added = sorted({*map(_part, own)} - {*map(_part, weights), *NEW_MODULES, "backbone.", "head."})
     if reset_heads:
+        if not any(name.startswith(heads) for name in own):
+            raise InputError("--reset-heads has nothing to reset, as the model has no part called head")
         weights = {name: value for name, value in weights.items() if not name.startswith(heads)}
-    optional = (*_OPTIONAL, *(NEW_MODULES if warm_start else ()), *(heads if reset_heads else ()))
-    _require_fit(weights, own, optional)
+    new = (*NEW_MODULES, *added) if warm_start and weights else ()
+    _require_fit(weights, own, optional=(*_OPTIONAL, *new, *(heads if reset_heads else ())))
+    if new and added:
+        logger.warning("The checkpoint has no weights for %s, which start afresh.", ", ".join(added).replace(".", ""))
     return {name: weights.get(name, value) for name, value in own.items()}
+
+
+def _part(name: str) -> str:
+    """How the names start of all the weights in the same attribute of the model."""
+    return "".join(name.partition(".")[:2])
 
 
 def load_taught(model: nn.Module, checkpoint: Mapping[str, Any]) -> None:

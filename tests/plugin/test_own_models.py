@@ -42,6 +42,13 @@ class Shifted(Match):
         return [(spans + 1, scores) for spans, scores, *_ in super().predict(inputs, data_samples)]
 
 
+@MODELS.register_module()
+class Extended(Fixed):
+    def __init__(self):
+        super().__init__()
+        self.extra = torch.nn.Linear(2, 2)
+
+
 @TRANSFORMS.register_module()
 class ReadsAFolder:
     def __call__(self, results):
@@ -51,7 +58,7 @@ class ReadsAFolder:
 
 def config(**options):
     cfg = load_config("small/match", cfg_options={"train_cfg.max_epochs": 1})
-    cfg.model = dict(type="Fixed", **options)
+    cfg.model = dict(type="Fixed") | options
     return cfg
 
 
@@ -81,6 +88,16 @@ def test_a_reversed_span_is_a_miss_and_nan_is_refused(fixed, root, tmp_path):
 def test_a_loss_needs_its_name(root, tmp_path):
     with pytest.raises(InputError, match="Fixed: loss must return a dict with 'loss'"):
         train(config(name="error"), root, work_dir=tmp_path, progress=False)
+
+
+def test_a_warm_start_leaves_an_added_part_fresh(fixed, root, tmp_path, caplog):
+    options = dict(work_dir=tmp_path, load_from=fixed, progress=False)
+    with pytest.raises(InputError, match="no part called head"):
+        train(config(), root, reset_heads=True, **options)
+    last = train(config(type="Extended"), root, **options)
+    assert "no weights for extra" in caplog.text
+    before, after = (torch.load(path)["state_dict"]["weight"] for path in (fixed, last))
+    assert after < before < 1
 
 
 def test_a_whole_model_is_asked_with_a_stream_of_its_own(root, tmp_path):
