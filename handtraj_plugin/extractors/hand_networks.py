@@ -98,7 +98,7 @@ class HandNetworks:
             (centre, wrist, knuckle), side = np.average(points, 0, weights), np.average(sides, 0, weights)
             angle = _angle(wrist, knuckle)
             x, y = centre - side / 2 * _turned_axes(angle)[1]
-            yield Crop(x, y, 2.6 * side, angle, view.mirrored)
+            yield Crop(x, y, 2.6 * float(side), angle, view.mirrored)
             scores = scores - weights
 
     def hand(self, frame: np.ndarray, crop: Crop) -> Hand:

@@ -19,7 +19,8 @@ from .hand_sightings import Sightings
 # A change to any of these needs a new version of the method in `hands.py`.
 _PALM_SCORE = 0.3  # low, since a palm is only a proposal, which the second network then checks
 _SECOND_LOOK = 0.1  # the presence from which a doubtful hand is looked at again, in a crop that fits it better
-_IN_OTHER_CROPS = 0.5  # the presence that the best sighting of a run must keep when it is mirrored and tilted
+_BEST_PASSES = 0.5  # the presence that the best sighting of a run must keep when it is mirrored and tilted
+_ANY_PASSES, _CHECK_EVERY = 0.85, 8  # or else any eighth one must keep this
 _CERTAIN = 0.975  # the presence that a small thing must reach once, since most of those are no hands
 _NEAR = 0.2  # the least side of the crop of a hand within reach, over the root of the frame's area
 _TILT = 0.4  # radians
@@ -33,7 +34,9 @@ _FLOW_POINTS = np.mgrid[0.35:0.66:0.1, 0.35:0.66:0.1].reshape(2, -1).T  # the mi
 class _Run:
     """The sightings of one followed thing."""
 
+    sightings: int = 0
     near: int = 0  # near sightings less far ones
+    is_clear: bool = False  # one sighting has passed the check in other crops by a wide margin
     is_hand: bool = False  # decided when the run ends
 
 
@@ -141,15 +144,21 @@ class HandSearch:
         frame.hands[run], lead.crop, lead.seen_sec = hand, hand.crop, frame.time_sec
         lead.best = max(lead.best, (frame, hand), key=lambda sighting: sighting[1].presence)
         run.near += 1 if frame.is_near(hand.crop) else -1
+        run.sightings += 1
+        if not run.is_clear and run.sightings % _CHECK_EVERY == 0:  # so that one frame cannot lose a long run
+            run.is_clear = self._in_other_crops(frame, hand) >= _ANY_PASSES
 
     def _judge(self, lead: _Lead) -> None:
-        """Following seeks the crop in which a thing looks most like a hand. A real one looks so in others as well."""
-        frame, hand = lead.best
-        if lead.run.near > 0 or hand.presence >= _CERTAIN:
-            crop, needed = hand.crop, min(_IN_OTHER_CROPS, self._confidence)
-            others = [Crop(crop.x, crop.y, 1.2 * crop.side, crop.angle + tilt, True) for tilt in (_TILT, -_TILT)]
-            self._looks_left -= len(others)
-            lead.run.is_hand = all(self._networks.hand(frame.pixels, other).presence >= needed for other in others)
+        run, (frame, hand) = lead.run, lead.best
+        if run.near > 0 or hand.presence >= _CERTAIN:
+            self._looks_left -= 2
+            run.is_hand = run.is_clear or self._in_other_crops(frame, hand) >= min(_BEST_PASSES, self._confidence)
+
+    def _in_other_crops(self, frame: _Frame, hand: Hand) -> float:
+        """Following seeks the crop in which a thing looks most like a hand. A real one looks so in a mirror as well."""
+        crop = hand.crop
+        others = [Crop(crop.x, crop.y, 1.2 * crop.side, crop.angle + tilt, True) for tilt in (_TILT, -_TILT)]
+        return min(self._networks.hand(frame.pixels, other).presence for other in others)
 
     def _settle(self, frame: _Frame) -> None:
         height, width = frame.grey.shape

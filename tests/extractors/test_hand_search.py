@@ -82,12 +82,21 @@ def test_a_thing_that_is_no_hand_in_a_mirror_is_dropped(monkeypatch):
     assert Scene([0.9] * 6, palms={0}).found() == []
 
 
+def test_one_bad_mirror_image_does_not_lose_a_long_run(monkeypatch):
+    def hand(scene, frame, crop, true_hand=Scene.hand):
+        found = true_hand(scene, frame, crop)
+        return replace(found, presence=0.3) if crop.mirrored and found.presence > 0.95 else found
+
+    monkeypatch.setattr(Scene, "hand", hand)
+    assert Scene([0.99] + [0.9] * 9, palms={0}).found() == list(range(10))
+
+
 def test_searching_pauses_while_following_uses_up_the_time(monkeypatch):
     looks, hand, palms = [], Scene.hand, Scene.palms
     monkeypatch.setattr(Scene, "hand", lambda *args: looks.append(1) or hand(*args))
     monkeypatch.setattr(Scene, "palms", lambda *args: looks.append(1) or [*palms(*args), Crop(20, 20, 80)])
     assert len(Scene([0.9, 0.6, 0.6, 0.6] * 60, palms={0}).found()) == 60
-    assert len(looks) <= 3.5 * 240 + 35
+    assert len(looks) <= 3.5 * 240 + 37
 
 
 def test_old_frames_are_let_go():
