@@ -1,27 +1,48 @@
 import re
+import shlex
 from pathlib import Path
 
-from handtraj_plugin.datasets.generated import generate
+from handtraj_plugin.engine.config import load_config
 
 pytest_plugins = ["tests.media"]
 CHECKOUT = Path(__file__).parents[1]
 
 
-def test_the_readmes_python_runs(tmp_path, monkeypatch, capsys, tiny_models, colour_video):
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)
+
+
+def test_the_readmes_example_runs(handtraj, tmp_path, monkeypatch, capsys, tiny_models, colour_video, in_process):
+    """On generated video, with a tiny encoder and one epoch. The server stops as soon as it has started."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HANDTRAJ_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("handtraj_plugin.extractors.encoders.DEFAULT_ENCODER", str(tiny_models["siglip"]))
-    colour_video(tmp_path / "kitchen.mp4", "rgb")
-    generate("data/mine", train_clips=1, val_clips=1)
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL):
-        exec(example, names)
-    assert 0 <= names["start_sec"] < names["end_sec"] <= 6
-    assert "R1@0.3" in capsys.readouterr().out
+    monkeypatch.setattr("socketserver.BaseServer.serve_forever", lambda *_, **__: None)
+    monkeypatch.setattr(
+        "handtraj_plugin.apis.training.load_config",
+        lambda config, **options: load_config(config, **options | dict(cfg_options={"train_cfg.max_epochs": 1})),
+    )
+    encoder = ["--encoder", tiny_models["siglip"]]
+    for folder in "videos", "data/annotations":
+        Path(folder).mkdir(parents=True)
+    for name, colours in ("monday", "rgb"), ("tuesday", "bgr"):
+        colour_video(tmp_path / f"videos/{name}.mp4", colours)
+    for split, labels in zip(("train", "val"), blocks("csv"), strict=True):
+        Path(f"data/annotations/{split}.csv").write_text(labels)
+
+    printed = {}
+    for line in re.findall(r"^handtraj (.*)", "".join(blocks("bash")), re.MULTILINE):
+        words = shlex.split(line, comments=True)
+        more = encoder * (words[0] != "train" and words[1] != "hands") + ["--port", 0] * (words[0] == "serve")
+        status, printed[words[0]], log = handtraj(*words, *more)
+        assert status == 0, (line, log)
+    assert "day.mp4" in printed["ask"] and "R1@0.3" in printed["test"] and "token=" in printed["serve"]
+
+    [example], names = blocks("python"), {}
+    exec(example.replace("checkpoint=checkpoint", f"checkpoint=checkpoint, encoder={str(encoder[1])!r}"), names)
+    assert 0 <= names["start_sec"] < names["end_sec"] <= 6 and "R1@0.3" in capsys.readouterr().out
 
 
 def test_links_in_the_manual_lead_somewhere():
-    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")):
+    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("examples/*/*.md")):
         for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {file}"
