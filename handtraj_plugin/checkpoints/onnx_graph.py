@@ -63,9 +63,10 @@ class _Graph(nn.Module):
     def named(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         clip_index = torch.zeros(inputs["text"].shape[0], dtype=torch.long)
         outputs = self.model.outputs(inputs := {**inputs, "clip_index": clip_index})
-        if self.model.fallback.moments:
-            outputs = Outputs(outputs.head, outputs.gates, *self.model.fallback.judge(inputs))
-        return flatten(outputs)
+        if not (rule := self.model.fallback).moments:
+            return flatten(outputs)
+        taught = rule.novelty(inputs["embeddings"]) <= rule.known_wording
+        return flatten(Outputs(outputs.head, outputs.gates, *rule.judge(inputs))) | dict(taught=taught)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         with _Exportable():

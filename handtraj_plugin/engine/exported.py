@@ -46,6 +46,7 @@ class ExportedModel(BaseModel):
                     "runs in one process, on the CPU and in float32; for anything else test its checkpoint"
                 )
             self.path, self.session = path, Session.open(Path(path))
+        self._not_taught: set[bytes] = set()  # embeddings
         self.stored = dict(meta=self.session.meta)
         if private := announced_private_file(path, self.session.meta):  # the same graph, with the exemplars
             with reading(private):
@@ -64,6 +65,7 @@ class ExportedModel(BaseModel):
         if not isinstance(outline, ComposedLocalizer):
             raise InputError(f"{self.path}: is damaged: it records a model that cannot be exported")
         self._decoding = outline.head, outline.steps_per_pass  # in a tuple, so that nothing moves it to a device
+        self.gives_probability = outline.gives_probability
         cfg.model, cfg.load_from = dict(type=lambda: self), None
 
     def forward(self, inputs: Mapping[str, Tensor], data_samples: Sequence[NLQDataSample], mode: str) -> Any:  # type: ignore[override]
@@ -81,6 +83,10 @@ class ExportedModel(BaseModel):
             except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
                 raise InputError(f"its graph gives what its head cannot read: {error!r}") from None
 
+    def is_taught(self, embedding: Tensor) -> bool:
+        """As ``BaseLocalizer``'s, for a question that the graph has answered."""
+        return embedding.float().numpy().tobytes() not in self._not_taught
+
     def _passes(self, inputs: Mapping[str, Tensor]) -> Iterator[Outputs]:
         size = max(1, self._decoding[1] // inputs["video"].shape[1])
         for clip in range(len(inputs["video"])):
@@ -89,4 +95,6 @@ class ExportedModel(BaseModel):
                 named = self.session.run(some)
                 if not all(x.isfinite().all() for x in named.values()):
                     raise InputError("gives NaN or infinity")
+                if "taught" in named:
+                    self._not_taught |= {row.numpy().tobytes() for row in some["embeddings"][~named["taught"]]}
                 yield unflatten(named)

@@ -33,6 +33,11 @@ class Evidence(NamedTuple):
     is_thing: bool = False
 
 
+class Chances(NamedTuple):
+    is_right: float
+    is_there: float
+
+
 @dataclass(frozen=True)
 class Calibration:
     """The chance that the thing is there, from the lead, times the chance that this is its moment, from the spread.
@@ -52,11 +57,12 @@ class Calibration:
     most: float = 0.7
     found_from: float = 0.125
 
-    def untrained(self, evidence: Evidence, searched_sec: float) -> float:
+    def untrained(self, evidence: Evidence, searched_sec: float) -> Chances:
         luck = math.sqrt(2 * math.log(max(searched_sec, self.fitted_sec))) - math.sqrt(2 * math.log(self.fitted_sec))
         lead = evidence.lead + self.thing_lead * evidence.is_thing - luck * evidence.spread
         is_there = _sigmoid(self.lead_weight * lead + self.lead_bias)
-        return is_there * min(_sigmoid(self.spread_weight * evidence.spread + self.spread_bias), self.most)
+        is_now = min(_sigmoid(self.spread_weight * evidence.spread + self.spread_bias), self.most)
+        return Chances(is_there * is_now, is_there)
 
     def is_found(self, confidence: float | None) -> bool | None:
         return None if confidence is None else confidence >= self.found_from

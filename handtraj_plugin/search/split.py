@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from typing import Any
 
 import torch
 
@@ -14,7 +15,6 @@ from ..extractors.defaults import DEFAULT_ENCODER
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.naming import clip_videos
 from ..extractors.questions import as_description
-from ..models.localizers.base import BaseLocalizer
 from ..structures import TRAINED, UNTRAINED, Prediction, Query
 from .answer import MAX_MOMENTS, Answer, ranked_moments, with_moments
 from .frozen import EncoderSource, FrozenModels
@@ -57,15 +57,18 @@ class SplitSearch:
             predictions += [self._untrained(clips, dataset.queries[index]) for index in indices]
         return predictions
 
-    def finished(self, predictions: Sequence[Prediction], model: torch.nn.Module) -> list[Prediction]:
-        """A model's predictions with what ``ask`` adds: the whole untrained answer where it is due, and confidence."""
+    def finished(self, predictions: Sequence[Prediction], model: Any) -> list[Prediction]:
+        """A model's predictions with what ``ask`` adds: the whole untrained answer where it is due, and confidence.
+
+        ``model`` is a ``BaseLocalizer`` or an ``ExportedModel``. Any other's own answers stay as they are.
+        """
         dataset, by_uid = self.dataset, {prediction.uid: prediction for prediction in predictions}
         for indices in dataset.by_clip(range(len(dataset))).values():
             clips = cache(partial(self._clips, indices))
             for query in (query for index in indices if (query := dataset.queries[index]).uid in by_uid):
                 if by_uid[query.uid].source == UNTRAINED:
                     by_uid[query.uid] = self._untrained(clips(), query)
-                elif isinstance(model, BaseLocalizer) and model.gives_probability:
+                elif getattr(model, "gives_probability", False):
                     by_uid[query.uid] = self._judged(by_uid[query.uid], query, model, clips)
         return list(by_uid.values())
 
@@ -76,14 +79,14 @@ class SplitSearch:
         return replace(prediction, confidence=answer.confidence, found=answer.found)
 
     def _judged(
-        self, prediction: Prediction, query: Query, model: BaseLocalizer, clips: Callable[[], dict[str, Searchable]]
+        self, prediction: Prediction, query: Query, model: Any, clips: Callable[[], dict[str, Searchable]]
     ) -> Prediction:
         shared, text = self.dataset.shares_space, self.dataset.text
         answer = judged(
             Answer(query.text, None, ranked_moments({query.clip_uid: prediction}), {}, TRAINED),
             {},
             lambda: self._search.seen(clips(), query.text) if shared else None,
-            is_taught=not shared or model.fallback.is_taught(torch.tensor(text.embedding(query.uid))[None]),
+            is_taught=not shared or model.is_taught(torch.tensor(text.embedding(query.uid))[None]),
             is_step=self.as_steps,
         )
         return replace(with_moments(prediction, answer.moments), confidence=answer.confidence, found=answer.found)

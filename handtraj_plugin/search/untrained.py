@@ -14,7 +14,7 @@ from ..models.localizers.untrained_score import Curve, UntrainedScore
 from ..structures import UNTRAINED, Prediction, TimeGrid
 from ..structures.peaks import usual_level
 from .answer import Answer, Moment, with_moments
-from .confidence import Calibration, evidence_at
+from .confidence import Calibration, Chances, evidence_at
 from .frozen import FrozenModels
 from .order import Chronology, anchored, picked
 from .refining import can_refine, finer_cosines, rows_to_refine
@@ -81,7 +81,8 @@ class UntrainedSearch:
             parts = self._refined(clips, parts, best)
             ranked, is_final = self._rank(clips, wording, parts, wanted), True
         moments = [moment for moment, _ in ranked[:wanted]]
-        confidence = self._confidence(clips, parts, ranked[0][1])
+        chances = self._chances(clips, parts, ranked[0][1])
+        confidence = chances.is_right if chances else None
         predictions = {
             name: with_moments(
                 Prediction(
@@ -100,11 +101,12 @@ class UntrainedSearch:
             text, self.calibration.is_found(confidence), moments, predictions, UNTRAINED, confidence, is_final
         )
 
-    def seen(self, clips: Mapping[str, Searchable], text: str) -> float | None:
-        """The confidence of the quick answer, words of order aside, where there is one."""
+    def seen(self, clips: Mapping[str, Searchable], text: str) -> Chances | None:
+        """The chances of the quick answer, words of order aside, where there is one."""
         if not all(one.scene for one in clips.values()):
             return None
-        return self.answer(clips, text, 1, refine=False, is_step=True).confidence
+        part = self._seek(clips, plain_wording(text))
+        return self._chances(clips, [part], self._candidates(clips, part, 1, every_time=False))
 
     def _seek(self, clips: Mapping[str, Searchable], wording: Wording) -> _Sought:
         assert wording.description is not None
@@ -180,10 +182,10 @@ class UntrainedSearch:
                 part.curves[name] = self.score.curve(own, grid, rarity, part.wording.phase)
         return parts
 
-    def _confidence(
+    def _chances(
         self, clips: Mapping[str, Searchable], parts: Sequence[_Sought], grounds: Sequence[Moment]
-    ) -> float | None:
-        """That of the least sure of the first moment's grounds."""
+    ) -> Chances | None:
+        """Those of the least sure of the first moment's grounds."""
         if self.frozen is None:
             return None
         with self.text_turn:
@@ -194,4 +196,4 @@ class UntrainedSearch:
                 evidence = evidence_at(scene, part.peaks_sec[one[:2]], part.embedding, unrelated, self.score.smooth_sec)
                 evidence = evidence._replace(is_thing=part.wording.is_thing)
                 chances.append(self.calibration.untrained(evidence, searched_sec))
-        return min(chances, default=0.0)
+        return min(chances, default=Chances(0.0, 0.0))

@@ -28,6 +28,7 @@ def assert_alike(found, expected):
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a["predicted_times"], b["predicted_times"], atol=0.01)
         np.testing.assert_allclose(a["scores"], b["scores"], atol=1e-3)
+        assert a.get("confidence") == pytest.approx(b.get("confidence"), abs=1e-3)
         assert a.get("gates", {}).keys() == b.get("gates", {}).keys()
         for name, gates in b.get("gates", {}).items():
             np.testing.assert_allclose(a["gates"][name], gates, atol=1e-3)

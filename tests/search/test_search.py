@@ -15,6 +15,7 @@ from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.predictions import read_predictions
 from handtraj_plugin.search.answer import Answer, Moment, ranked_moments
+from handtraj_plugin.search.confidence import Chances
 from handtraj_plugin.search.trained import judged
 from handtraj_plugin.structures import Prediction
 
@@ -194,10 +195,13 @@ def test_a_probability_is_trusted_only_so_far_and_first_and_last_choose_among_th
         answer = judged(Answer(question, None, moments, {}), {}, lambda: seen, is_taught=is_taught)
         return answer.moments[0].start_sec, answer.confidence, answer.found
 
-    assert judge("When did I stir?", 0.05) == (20, 0.8, True)
-    assert judge("When did I first stir?", 0.2) == judge("When did I first stir?", None) == (5, 0.5, True)
-    assert judge("When did I last stir?", 0.05) == (40, 0.05, False)
-    assert judge("When did I stir?", 0.2, is_taught=False) == (20, 0.2, True)
+    seen, unseen = Chances(is_right=0.2, is_there=0.9), Chances(is_right=0.2, is_there=0.5)
+    assert judge("When did I stir?", seen) == (20, 0.8, True)
+    assert judge("When did I stir?", unseen) == (20, None, None)
+    assert judge("When did I first stir?", seen) == judge("When did I first stir?", None) == (5, 0.5, True)
+    assert judge("When did I last stir?", unseen) == (40, 0.1, False)
+    assert judge("When did I stir?", seen, is_taught=False) == (20, 0.2, True)
+    assert judge("When did I stir?", unseen, is_taught=False) == (20, 0.1, False)
     assert judge("When did I stir?", None, is_taught=False) == (20, None, None)
 
 

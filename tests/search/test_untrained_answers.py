@@ -103,6 +103,8 @@ def test_steps_in_order(handtraj, video, colours):
 
 def test_a_longer_search_needs_more_evidence():
     rule, weak = Calibration(), Evidence(lead=0.05, spread=0.02)
-    assert rule.is_found(rule.untrained(weak, 300)) and not rule.is_found(rule.untrained(weak, 100 * 3600))
-    assert rule.untrained(Evidence(1, 1), 300) == pytest.approx(rule.most)
+    assert rule.is_found(rule.untrained(weak, 300).is_right) and not rule.is_found(
+        rule.untrained(weak, 100 * 3600).is_right
+    )
+    assert rule.untrained(Evidence(1, 1), 300).is_right == pytest.approx(rule.most)
     assert rule.untrained(weak._replace(is_thing=True), 300) > rule.untrained(weak, 300)

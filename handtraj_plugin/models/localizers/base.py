@@ -89,6 +89,10 @@ class BaseLocalizer(BaseModel):
             sample.prediction = to_prediction(row, sample)
         return data_samples
 
+    def is_taught(self, embedding: Tensor) -> bool:
+        """Whether no part is new of the wording of one question, ``(1, C)``."""
+        return bool(self.fallback.is_taught(embedding))
+
     def private_state(self, *, training: bool = False) -> dict[str, Tensor]:
         starts = (*self.private_buffers, *(self.training_buffers if training else ()))
         return {name: value for name, value in self.named_buffers() if name.startswith(starts)}
