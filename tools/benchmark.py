@@ -24,6 +24,7 @@ from handtraj_plugin.models.layers import Linear
 
 STEPS, HOUR_STEPS, LONG_STEPS, QUERIES, TRAIN_QUERIES = 898, 6750, 9000, 11, 4
 SHARED = (("train_dataloader.batch_sampler.queries_per_clip", 2),)
+EXEMPLARS = (("model.exemplars", dict(capacity=1024)),)
 PARTS = ("test", "train", "length", "again")
 
 
@@ -61,7 +62,7 @@ def compare_test(ours: Side, peer: Path | None, rounds: int, amp: bool) -> bool:
         sides["Baseline, --amp"] = replace(ours, amp=True)
     sides["Paper's model, float32"] = replace(ours, config="ego4d/handtraj", time_encoders=True)
     sides["handtraj_plus, float32"] = replace(ours, config="ego4d/handtraj_plus", time_encoders=True)
-    sides["handtraj_match, float32"] = replace(ours, config="ego4d/handtraj_match")
+    sides["handtraj_match, float32"] = replace(ours, config="ego4d/handtraj_match", options=EXEMPLARS)
     results = race(sides, rounds)
     print_table("Test", results)
     paper, plus = results["Paper's model, float32"], results["handtraj_plus, float32"]
@@ -102,7 +103,7 @@ def compare_length(ours: Side, rounds: int) -> None:
 
 def compare_again(ours: Side, rounds: int) -> None:
     write_data(root := ours.root.with_name("hour"), HOUR_STEPS, 1, [])
-    ours = replace(ours, root=root, config="ego4d/handtraj_match")
+    ours = replace(ours, root=root, config="ego4d/handtraj_match", options=EXEMPLARS)
     sides = {"stored": ours, "in memory": replace(ours, ask="first"), "further": replace(ours, ask="further")}
     firsts = {name: result.seconds for name, result in race(sides, rounds).items()}
     further = firsts.pop("further")
