@@ -8,87 +8,64 @@ Models:
   Config: configs/small/match.py
   Results:
   - Task: Temporal Grounding
-    Dataset: CaptainCook4D
+    Dataset: Hand washing
     Metrics:
-      R1@0.3: 64.5
-      R1@0.5: 51.4
+      R1@0.3: 41.0
+      R1@0.5: 36.8
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
-      R1@0.3: 54.2
-      R1@0.5: 43.5
-  - Task: Temporal Grounding
-    Dataset: SHREC 2021
-    Metrics:
-      R1@0.3: 11.5
-      R1@0.5: 6.8
-- Name: small_groundnlq
-  In Collection: handtraj
-  Config: configs/small/groundnlq.py
-  Results:
+      R1@0.3: 62.2
+      R1@0.5: 48.1
   - Task: Temporal Grounding
     Dataset: CaptainCook4D
     Metrics:
-      R1@0.3: 14.1
-      R1@0.5: 11.3
-  - Task: Temporal Grounding
-    Dataset: GTEA
-    Metrics:
-      R1@0.3: 12.9
-      R1@0.5: 11.9
+      R1@0.3: 65.2
+      R1@0.5: 53.0
   - Task: Temporal Grounding
     Dataset: SHREC 2021
     Metrics:
-      R1@0.3: 7.9
-      R1@0.5: 3.8
+      R1@0.3: 11.9
+      R1@0.5: 7.2
 - Name: small_handtraj_match
   In Collection: handtraj
   Config: configs/small/handtraj_match.py
   Results:
   - Task: Temporal Grounding
+    Dataset: Hand washing
+    Metrics:
+      R1@0.3: 63.2
+      R1@0.5: 53.5
+  - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
-      R1@0.3: 53.7
-      R1@0.5: 41.8
+      R1@0.3: 58.9
+      R1@0.5: 45.6
   - Task: Temporal Grounding
     Dataset: SHREC 2021
     Metrics:
-      R1@0.3: 95.3
-      R1@0.5: 89.5
+      R1@0.3: 95.4
+      R1@0.5: 89.2
 - Name: small_handtraj_match_shuffled
   In Collection: handtraj
   Config: configs/small/handtraj_match_shuffled.py
   Results:
   - Task: Temporal Grounding
-    Dataset: GTEA
+    Dataset: Hand washing
     Metrics:
-      R1@0.3: 53.7
-      R1@0.5: 43.8
-  - Task: Temporal Grounding
-    Dataset: SHREC 2021
-    Metrics:
-      R1@0.3: 11.9
-      R1@0.5: 6.3
-- Name: small_handtraj
-  In Collection: handtraj
-  Config: configs/small/handtraj.py
-  Results:
+      R1@0.3: 33.3
+      R1@0.5: 27.1
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
-      R1@0.3: 13.2
-      R1@0.5: 10.9
-  - Task: Temporal Grounding
-    Dataset: SHREC 2021
-    Metrics:
-      R1@0.3: 91.2
-      R1@0.5: 84.3
-- Name: small_handtraj_plus
+      R1@0.3: 58.6
+      R1@0.5: 46.1
+- Name: small_handtraj_match_presence
   In Collection: handtraj
-  Config: configs/small/handtraj_plus.py
+  Config: configs/small/handtraj_match_presence.py
   Results:
   - Task: Temporal Grounding
-    Dataset: SHREC 2021
+    Dataset: Hand washing
     Metrics:
-      R1@0.3: 94.2
-      R1@0.5: 88.7
+      R1@0.3: 37.5
+      R1@0.5: 35.4
