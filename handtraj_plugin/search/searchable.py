@@ -8,8 +8,8 @@ import numpy as np
 
 from ..extractors.defaults import DEFAULT_STEP_SEC
 from ..extractors.encoded_clip import EncodedClip
-from ..models.localizers.untrained_score import UntrainedScore
 from ..structures import Query, TimeGrid
+from ..structures.untrained_score import UntrainedScore
 
 if TYPE_CHECKING:
     from .trained_model import ModelClip

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..extractors.defaults import UNTRAINED_STRIDE
 from ..extractors.wording import EARLIER, LATER, Wording, plain_wording, read_wording
-from ..models.localizers.untrained_score import Curve, UntrainedScore
 from ..structures import UNTRAINED, Prediction, TimeGrid
 from ..structures.peaks import usual_level
+from ..structures.untrained_score import Curve, UntrainedScore
 from .answer import Answer, Moment, with_moments
 from .confidence import Calibration, Chances, evidence_at
 from .frozen import FrozenModels

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from handtraj_plugin.datasets.collate import data_sample
 from handtraj_plugin.models import Untrained
-from handtraj_plugin.models.localizers.untrained_score import UntrainedScore
 from handtraj_plugin.structures import Query, TimeGrid, span_iou
+from handtraj_plugin.structures.untrained_score import UntrainedScore
 
 SCORE = UntrainedScore()
 

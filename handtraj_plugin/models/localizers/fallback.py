@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...errors import InputError
+from ...structures import UNTRAINED
 from ...structures.data_sample import NLQDataSample
+from ...structures.untrained_score import UntrainedScore
 from .cosine import Frames
 from .located import Inputs, Located, as_array
-from .untrained_score import UntrainedScore
 
 _MAX_CHANNELS = 1024  # of the covariance: wider embeddings are judged by their first channels
 _MIN_VARIANCE = 1e-3  # a single question has none, and another machine's rounding would make it new
@@ -43,7 +44,7 @@ class Fallback:
             return rows
         cosines, is_new = self.judge(inputs)
         return [
-            UntrainedScore().locate(as_array(own), sample.grid) if new else row
+            Located(*UntrainedScore().locate(as_array(own), sample.grid), source=UNTRAINED) if new else row
             for row, own, new, sample in zip(rows, cosines, is_new.tolist(), samples, strict=True)
         ]
 

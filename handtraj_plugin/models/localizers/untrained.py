@@ -4,10 +4,11 @@ from typing import Any
 
 from ...errors import InputError
 from ...registry import MODELS
+from ...structures import UNTRAINED
+from ...structures.untrained_score import UntrainedScore
 from .base import BaseLocalizer, Samples
 from .cosine import Frames
 from .located import Inputs, Located, as_array
-from .untrained_score import UntrainedScore
 
 
 @MODELS.register_module()
@@ -36,5 +37,7 @@ class Untrained(BaseLocalizer):
         located = []
         for row, clip, sample in zip(cosines, questions["clip_index"], data_samples, strict=True):
             rarity = self.score.rarity(as_array(encoded.video[clip, : sample.grid.num_steps]), sample.grid.step_sec)
-            located.append(self.score.locate(as_array(row), sample.grid, rarity, self.max_spans))
+            located.append(
+                Located(*self.score.locate(as_array(row), sample.grid, rarity, self.max_spans), source=UNTRAINED)
+            )
         return located

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...structures import UNTRAINED, TimeGrid
-from ...structures.peaks import peak_spans, rises, smoothed
-from .located import Located
+from .peaks import peak_spans, rises, smoothed
+from .time_grid import TimeGrid
 
 
 class Curve(NamedTuple):
@@ -83,8 +82,10 @@ class UntrainedScore:
                 float(curve.scores[rows[0]]),
             )
 
-    def locate(self, cosines: np.ndarray, grid: TimeGrid, rarity: np.ndarray | float = 0.0, count: int = 5) -> Located:
-        """A model's answer, from cosines that may be padded. It does not read the question's words."""
+    def locate(
+        self, cosines: np.ndarray, grid: TimeGrid, rarity: np.ndarray | float = 0.0, count: int = 5
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Spans, scores and a timeline, from cosines that may be padded. It does not read the question's words."""
         curve = self.curve(cosines[: grid.num_steps], grid, rarity)
         peaks = np.array(list(islice(self.peaks(curve), count)))
-        return Located(peaks[:, 1:3], peaks[:, 3], curve.timeline, source=UNTRAINED)
+        return peaks[:, 1:3], peaks[:, 3], curve.timeline
