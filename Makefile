@@ -36,7 +36,7 @@ test-newest: install
 
 # The libraries go in first, at one end of pyproject.toml's ranges; the tools of the tests then fit around them.
 define test_with
-	$(BIN)/uv venv --quiet --clear --python $(2) .tools/$(1)
+	$(BIN)/uv venv --quiet --clear --seed --python $(2) .tools/$(1)
 	$(BIN)/uv pip install --python .tools/$(1) --resolution $(3) --editable '.[$(EXTRAS)]'
 	$(BIN)/uv pip freeze --quiet --python .tools/$(1) --exclude-editable > .tools/$(1)/versions.txt
 	$(BIN)/uv pip install --quiet --python .tools/$(1) --constraint .tools/$(1)/versions.txt --editable '.[dev]'

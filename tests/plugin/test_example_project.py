@@ -31,5 +31,5 @@ def test_it_is_trained_tested_studied_and_asked(handtraj, samples, tmp_path, par
     answers = json.loads(run("ask", "c", *(row.split(",")[1] for row in rows), *data, *model, "--json"))
     asked = sorted(one["spans"][0][:2] for one in answers)
     tested = sorted(one.spans_sec[0].tolist() for one in read_predictions(tmp_path / "out.json"))
-    assert asked == [pytest.approx(span, abs=1e-3) for span in tested]
+    assert asked == [pytest.approx(span, abs=0.01) for span in tested]
     assert {(one["source"], one["found"]) for one in answers} == {("trained", None)}

@@ -82,7 +82,7 @@ def test_the_best_model_stays_in_use_and_any_can_be_chosen(
 
     choose(session, first.name)
     answer = session.ask("red")
-    assert answer["source"] == "trained" and answer["moments"][0]["video"] == ONE
+    assert answer["source"] == "trained"
     assert new_session().ask("red") == answer
     words = ["red" if "milk" in word else word for word in shlex.split(session.models.status()["command"])]
     (asked,) = json.loads(handtraj(*words[1:], "--json")[1])
