@@ -17,6 +17,7 @@ from ..engine.cost import REST, count_flops, count_parameters, parts_of
 from ..engine.runner import building
 from ..errors import InputError
 from ..evaluation.printing import escaped, format_table
+from ..extractors.defaults import DEFAULT_STEP_SEC
 from ..fileio.data_root import DataRoot
 from ..registry import MODELS, build
 from ..structures import HandTrack, Query
@@ -84,7 +85,7 @@ def _made_up(cfg: Config) -> dict | None:
         rng.random(shape, np.float32) for shape in ((_STEPS, widths["video_dim"]), (_TOKENS, widths["text_dim"]))
     )
     query = Query(clip_uid="", annotation_uid="", query_idx=0, text="?")
-    results = clip_results([query], video, [text], options.get("step_sec", 16 / 30))
+    results = clip_results([query], video, [text], options.get("step_sec", DEFAULT_STEP_SEC))
     pipeline = build_pipeline(options.get("pipeline") or ())
     with tempfile.TemporaryDirectory() as empty:
         streams = DataRoot(empty, dict.fromkeys(options.get("data_prefix") or (), ".")).stream_inputs("clip")

@@ -12,6 +12,7 @@ from ..evaluation.ensemble import ensemble
 from ..evaluation.recall import align, asked, evaluate
 from ..evaluation.scoring import choose_scoring, metric_names
 from ..evaluation.units import unit_problem
+from ..extractors.defaults import DEFAULT_STEP_SEC
 from ..fileio.annotations import read_annotations
 from ..fileio.data_root import DataRoot
 from ..fileio.features import FeatureStore
@@ -84,7 +85,7 @@ def _divided(name: str, questions: subsets.Answered, root: DataRoot) -> subsets.
         case "hands":
             if not root.folder("hands").is_dir():
                 raise InputError(f"{root.folder('hands')}: no such folder; --by hands needs a --data-root with hands")
-            step_sec = root.joined_video(16 / 30).step_sec
+            step_sec = root.joined_video(DEFAULT_STEP_SEC).step_sec
             grid = TimeGrid(round(max(spans.max() for _, spans in questions) / step_sec) + 1, step_sec)
             return subsets.by_hands(questions, lambda clip_uid: root.read_hands(clip_uid).steps_seen(grid), step_sec)
     raise InputError(f"cannot compare by '{name}'; choose length, position, hands or order")

@@ -17,7 +17,7 @@ from mmengine.config import Config
 
 from ..checkpoints.reading import read_checkpoint
 from ..datasets import NLQDataset
-from ..engine.config import CHOSEN, ConfigSource, load_config, set_feature_widths
+from ..engine.config import CHOSEN, ConfigSource, folder_name, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.fingerprint import fingerprint
 from ..engine.runner import building
@@ -83,7 +83,7 @@ def study(
             raise InputError(f"{name}: is given twice")
         with building(cfg):
             dataset, plans[name] = _plan(cfg, folder, seeds, folds)
-        links[re.sub(r"[^\w.,=-]", "_", ",".join([_stem(cfg), *settings]))] = plans[name][0][0].folder.parent
+        links[re.sub(r"[^\w.,=-]", "_", ",".join([folder_name(cfg), *settings]))] = plans[name][0][0].folder.parent
         datasets.append(dataset)
         if dataset.queries != datasets[0].queries:
             raise InputError(f"{name}: is tested on other questions than {next(iter(plans))}, so they cannot be paired")
@@ -119,11 +119,6 @@ def _combinations(sweep: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
 
 
-def _stem(cfg: Config) -> str:
-    name = Path(cfg.filename or "config")
-    return f"{name.parent.name}_{name.stem}"
-
-
 def _link_latest(folder: Path, links: Mapping[str, Path]) -> None:
     """Give each row's runs a name that later commands can count on. Not every disk and account can make links."""
     for name, target in links.items():
@@ -147,7 +142,7 @@ def _plan(cfg: Config, folder: Path, seeds: int, folds: int | str | None) -> tup
     if not dataset.queries[0].is_labelled:
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --folds to use the training split")
     held_out = _folds(dataset, folds) if split == "train" else [None]
-    folder /= f"{_stem(cfg)}-{_digest(cfg, dataset, held_out)}"
+    folder /= f"{folder_name(cfg)}-{_digest(cfg, dataset, held_out)}"
     first_seed = (cfg.get("randomness") or {}).get("seed") or 0
 
     def run(seed: int, fold: int) -> Run:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.model import is_model_wrapper
 
 from .. import config_names
 from ..checkpoints.reading import is_exported, read_checkpoint
@@ -22,7 +21,7 @@ from ..engine.fitted_config import checkpoint_config
 from ..engine.hiding import HideStreamsHook
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
-from ..engine.runner import building, running
+from ..engine.runner import building, model_of, running
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
@@ -109,8 +108,7 @@ def test(
             with building(cfg):
                 metric = runner.test_evaluator.metrics[0]
             search = SplitSearch(dataset, encoder, device, spans, refine=refine, as_steps=in_order)
-            model = runner.model.module if is_model_wrapper(runner.model) else runner.model
-            metric.finishers.append(partial(search.finished, model=model))
+            metric.finishers.append(partial(search.finished, model=model_of(runner)))
             if drop := (drop,) if isinstance(drop, str) else tuple(drop):
                 runner.register_hook(HideStreamsHook(drop))
                 metric.finishers.append(lambda found: [replace(one, dropped=drop) for one in found])

@@ -12,7 +12,7 @@ from mmengine.dist import is_main_process
 
 from ..checkpoints.reading import read_checkpoint
 from ..engine.checkpoint_hooks import LAST, latest_checkpoint
-from ..engine.config import ConfigSource, load_config, set_feature_widths
+from ..engine.config import ConfigSource, folder_name, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.fitted_config import fit_config
 from ..engine.launch import prepare_launch
@@ -54,8 +54,7 @@ def train(
     if seed is not None:
         cfg.merge_from_dict({"randomness.seed": seed})
     check_settings(cfg)
-    name = Path(cfg.filename or "config")
-    folder = Path(work_dir or cfg.get("work_dir") or Path("work_dirs", f"{name.parent.name}_{name.stem}"))
+    folder = Path(work_dir or cfg.get("work_dir") or Path("work_dirs", folder_name(cfg)))
     cfg.work_dir = str(folder)
     require_writable(folder, folder=True)
     choose_start(cfg, folder, load_from, reset_heads, resume)

@@ -65,7 +65,7 @@ class _Graph(nn.Module):
         outputs = self.model.outputs(inputs := {**inputs, "clip_index": clip_index})
         if not (rule := self.model.fallback).moments:
             return flatten(outputs)
-        taught = rule.novelty(inputs["embeddings"]) <= rule.known_wording
+        taught = rule.is_taught(inputs["embeddings"])
         return flatten(Outputs(outputs.head, outputs.gates, *rule.judge(inputs))) | dict(taught=taught)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:

@@ -56,20 +56,7 @@ def run(args: argparse.Namespace) -> None:
 def _untrained(args: argparse.Namespace) -> dict[str, Any] | None:
     from ..apis.untrained import test_untrained
 
-    return test_untrained(
-        args.data_root,
-        split=args.split,
-        out=args.out,
-        in_order=args.in_order,
-        encoder=chosen_encoder(args, args.device),
-        refine=not args.no_refine,
-        show_dir=args.show_dir,
-        show_format=args.show_format,
-        metrics=args.metrics,
-        any_answer=args.any_answer,
-        device=args.device,
-        cfg_options=cfg_options(args),
-    )
+    return test_untrained(args.data_root, **_shared_options(args))
 
 
 def _trained(args: argparse.Namespace) -> dict[str, Any] | None:
@@ -79,6 +66,17 @@ def _trained(args: argparse.Namespace) -> dict[str, Any] | None:
         args.config,
         args.checkpoint,
         args.data_root,
+        drop=args.drop,
+        work_dir=args.work_dir,
+        amp=args.amp,
+        launcher=args.launcher,
+        verbose=args.verbose,
+        **_shared_options(args),
+    )
+
+
+def _shared_options(args: argparse.Namespace) -> dict[str, Any]:
+    return dict(
         split=args.split,
         out=args.out,
         in_order=args.in_order,
@@ -88,11 +86,6 @@ def _trained(args: argparse.Namespace) -> dict[str, Any] | None:
         show_format=args.show_format,
         metrics=args.metrics,
         any_answer=args.any_answer,
-        drop=args.drop,
-        work_dir=args.work_dir,
-        amp=args.amp,
         device=args.device,
-        launcher=args.launcher,
-        verbose=args.verbose,
         cfg_options=cfg_options(args),
     )

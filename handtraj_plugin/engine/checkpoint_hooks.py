@@ -7,9 +7,8 @@ from typing import Any
 
 from mmengine.dist import is_main_process
 from mmengine.hooks import CheckpointHook, Hook
-from mmengine.model import is_model_wrapper
 from mmengine.runner import BaseLoop, Runner
-from torch import as_tensor, nn
+from torch import as_tensor
 
 from ..checkpoints.differences import differences
 from ..checkpoints.features import feature_mismatch, features_of
@@ -25,6 +24,7 @@ from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
 from ..models import BaseLocalizer
 from ..registry import HOOKS
 from .fitted_config import fit_config
+from .runner import model_of
 from .schedule import replay_schedule
 
 LAST, BEST = "last.pth", "best.pth"
@@ -35,10 +35,6 @@ def latest_checkpoint(folder: Path) -> Path | None:
     """What a run in ``folder`` resumes from. A folder that was moved or copied has its own file preferred."""
     named = Path(os.fsdecode((folder / _POINTER).read_bytes()).strip() if (folder / _POINTER).is_file() else LAST)
     return next((path for path in (folder / named.name, folder / LAST, folder / named) if path.is_file()), None)
-
-
-def _model(runner: Runner) -> nn.Module:
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
 def _checkpoint_folder(runner: Runner) -> Path:
@@ -52,7 +48,7 @@ def _make_plain(runner: Runner, checkpoint: dict) -> None:
 
     Of the message hub, which holds objects, only what mmengine's CheckpointHook needs is left.
     """
-    meta, model = checkpoint["meta"], _model(runner)
+    meta, model = checkpoint["meta"], model_of(runner)
     meta.pop("cfg", None)
     meta.update(format_version=FORMAT_VERSION, record=record_of(runner.cfg))
     if isinstance(model, BaseLocalizer):
@@ -171,7 +167,7 @@ class CheckedLoadHook(Hook):
             raise InputError(f"{path}: was trained with {listed}. Set those, or resume it with `handtraj train`")
 
     def before_train(self, runner: Runner) -> None:
-        model, dataset = _model(runner), runner.train_dataloader.dataset
+        model, dataset = model_of(runner), runner.train_dataloader.dataset
         if isinstance(model, BaseLocalizer) and isinstance(dataset, NLQDataset) and not runner.iter:
             if dataset.shares_space:
                 model.fallback.teach(as_tensor(dataset.wordings()))
@@ -190,7 +186,7 @@ class CheckedLoadHook(Hook):
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         loops = (runner._train_loop, runner._test_loop, runner._val_loop)
         loop = next((loop for loop in loops if isinstance(loop, BaseLoop)), None)
-        training, model = loop is not None and loop is runner._train_loop, _model(runner)
+        training, model = loop is not None and loop is runner._train_loop, model_of(runner)
         warm_start, path = training and not runner._resume, runner._load_from or "the checkpoint"
         upgrade(checkpoint)
         checkpoint["meta"].pop("config", None)  # text that Runner.resume would execute

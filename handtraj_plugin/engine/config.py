@@ -89,6 +89,12 @@ def _import_own_modules(cfg: Config) -> None:
         import_modules_from_strings(**imports)
 
 
+def folder_name(cfg: Config) -> str:
+    """For a config's runs, such as ``small_match``."""
+    name = Path(cfg.filename or "config")
+    return f"{name.parent.name}_{name.stem}"
+
+
 def set_feature_widths(cfg: Config, features: Mapping[str, Any]) -> None:
     """Give ``video_dim`` and ``text_dim`` to the model, and to each of its parts, whose constructor names them."""
     for key in "video_dim", "text_dim":

@@ -15,6 +15,7 @@ from uuid import uuid4
 import torch
 from mmengine.config import Config
 from mmengine.logging import MessageHub, MMLogger
+from mmengine.model import is_model_wrapper
 from mmengine.registry import DefaultScope
 from mmengine.runner import BaseLoop, Runner
 from mmengine.visualization import Visualizer
@@ -29,6 +30,11 @@ _NOISE = (  # mmengine's warnings about its own calls, and about what CheckedLoa
     "The dataset metainfo from the resumed checkpoint",
 )
 _TRACKERS = dict(MLflowVisBackend="mlflow", WandbVisBackend="wandb")
+
+
+def model_of(runner: Runner) -> torch.nn.Module:
+    """Without the wrapper that several processes put around it."""
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
 @contextmanager

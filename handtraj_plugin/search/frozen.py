@@ -57,7 +57,7 @@ class FrozenModels:
         self._hand_model, self._method, self.untrained_stride = hand_model, method, stride
         self._entries = Entries(video_cache_dir() if cache else None)
         # Frames and text mostly share one model, and so do the copies that ``for_model`` makes.
-        self.build_encoder = functools.cache(functools.partial(build_encoder, device=device))
+        self._build_once = functools.cache(functools.partial(build_encoder, device=device))
 
     def for_model(self, model: "TrainedModel | None") -> "FrozenModels":
         """The same settings and weights for another model. Raises if they do not fit it."""
@@ -152,33 +152,32 @@ class FrozenModels:
 
     def encode_for_training(self, video: Path, progress: Progress | None = None) -> EncodedClip:
         """The whole video at every step, without hands."""
-        return self._every_step(self.encoder).encode(video, None, progress)
+        return self._every_step().encode(video, None, progress)
 
-    def frames_at(self, video: Path, times_sec: Sequence[float], encoder: EncoderSource = None) -> np.ndarray:
-        """``(len(times_sec), C)`` embeddings of the frames on screen then, by the index's encoder or another one.
+    def frames_at(self, video: Path, times_sec: Sequence[float]) -> np.ndarray:
+        """``(len(times_sec), C)`` embeddings of the frames on screen then.
 
         They are kept in the cache, and those of a step that is there already cost nothing.
         """
-        chosen = self.encoder if encoder is None else self.build_encoder(encoder)
-        return self._every_step(chosen).frames_at(video, times_sec)
+        return self._every_step().frames_at(video, times_sec)
 
     def hands(self, video: Path, progress: Progress) -> HandTrack | None:
         """The hands alone, from the cache or else from the video."""
         return VideoCache(self._entries, None, self.step_sec).scan(video, self.detector, progress).hands
 
-    def _every_step(self, encoder: FrozenEncoder) -> VideoCache:
-        return VideoCache(self._entries, encoder, self.step_sec, self.cache.method if encoder is self.encoder else None)
+    def _every_step(self) -> VideoCache:
+        return VideoCache(self._entries, self.encoder, self.step_sec, self.cache.method)
 
     def _build(self, part: str, source: EncoderSource, option: str) -> FrozenEncoder:
         """The encoder for ``part``, if it fits the checkpoint. What a checkpoint names is never loaded unasked."""
         if self.model is None:
-            return self.build_encoder(source)
+            return self._build_once(source)
         kind, checkpoint = self.model.features[f"{part}_kind"], self.model.checkpoint
         if source is None and kind is None:
             raise InputError(f"{checkpoint}: does not say which encoder made its {part} features. {_UNKNOWN[part]}")
         if source is None and kind != DEFAULT_ENCODER:
             raise InputError(f"{checkpoint}: was trained on {part} features of '{kind}'; pass that model with {option}")
-        encoder = self.build_encoder(source)
+        encoder = self._build_once(source)
         self.model.check(encoder.source, **{f"{part}_kind": encoder.kind})
         return encoder
 

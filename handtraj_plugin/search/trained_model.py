@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -106,8 +105,7 @@ class TrainedModel:
         if not streams:
             self.refuse_other_streams()
         text = np.zeros((1, self.features["text_dim"]))
-        results = self._results([query], video, [text], step_sec or self.features["step_sec"])
-        results["grid"] = replace(results["grid"], start_sec=start_sec)
+        results = self._results([query], video, [text], step_sec or self.features["step_sec"], start_sec=start_sec)
         results = self.pipeline(results | dict(streams or {}, hand_track=hands or HandTrack.empty()))
         batch = nlq_collate([results])
         batch["inputs"]["video"] = torch.from_numpy(np.require(results["video"], requirements=["C", "W"]))[None]
@@ -128,7 +126,7 @@ class TrainedModel:
 
     def is_taught(self, text: Inputs) -> bool:
         """Whether no part of one question's wording is new. Without a shared space there is no telling."""
-        return "embeddings" not in text or self.model.fallback.is_taught(text["embeddings"])
+        return "embeddings" not in text or self.model.is_taught(text["embeddings"])
 
     @torch.no_grad()
     def answer(self, clip: ModelClip, queries: Sequence[Query], texts: Inputs) -> list[Prediction]:
@@ -150,7 +148,8 @@ class TrainedModel:
         texts: Sequence[np.ndarray],
         step_sec: float,
         embeddings: np.ndarray | None = None,
+        start_sec: float = 0.0,
     ) -> dict:
         video, *texts = (np.asarray(x, np.float32) for x in (video, *texts))
         embeddings = None if embeddings is None else np.asarray(embeddings, np.float32)
-        return clip_results(queries, video, texts, step_sec, embeddings=embeddings)
+        return clip_results(queries, video, texts, step_sec, embeddings=embeddings, start_sec=start_sec)

@@ -7,11 +7,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...errors import InputError
-from ...structures import UNTRAINED
 from ...structures.data_sample import NLQDataSample
-from ...structures.untrained_score import UntrainedScore
 from .cosine import Frames
-from .located import Inputs, Located, as_array
+from .located import Inputs, Located, untrained_answer
 
 _MAX_CHANNELS = 1024  # of the covariance: wider embeddings are judged by their first channels
 _MIN_VARIANCE = 1e-3  # a single question has none, and another machine's rounding would make it new
@@ -40,11 +38,11 @@ class Fallback:
 
     def __call__(self, rows: Sequence[Located], inputs: Inputs, samples: Sequence[NLQDataSample]) -> Sequence[Located]:
         """A model's answers, with the untrained one in the place of each that it should not give."""
-        if not self.moments:
+        if not self.moments or ("embeddings" in inputs and not self.is_new(inputs["embeddings"]).any()):
             return rows
         cosines, is_new = self.judge(inputs)
         return [
-            Located(*UntrainedScore().locate(as_array(own), sample.grid), source=UNTRAINED) if new else row
+            untrained_answer(own, sample.grid) if new else row
             for row, own, new, sample in zip(rows, cosines, is_new.tolist(), samples, strict=True)
         ]
 
@@ -59,9 +57,9 @@ class Fallback:
     def is_new(self, embeddings: Tensor) -> Tensor:
         return self.novelty(embeddings) > self.max_wording
 
-    def is_taught(self, embedding: Tensor) -> bool:
-        """Whether no part of one question's wording, ``(1, C)``, is new."""
-        return bool(self.novelty(embedding) <= self.known_wording)
+    def is_taught(self, embeddings: Tensor) -> Tensor:
+        """Whether no part of each wording is new."""
+        return self.novelty(embeddings) <= self.known_wording
 
     def novelty(self, embeddings: Tensor) -> Tensor:
         """``(B,)``, for ``embeddings (B, C)``."""

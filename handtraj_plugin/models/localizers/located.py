@@ -7,8 +7,9 @@ import numpy as np
 from torch import Tensor
 
 from ...errors import InputError
-from ...structures import TRAINED, Prediction
+from ...structures import TRAINED, UNTRAINED, Prediction, TimeGrid
 from ...structures.data_sample import NLQDataSample
+from ...structures.untrained_score import UntrainedScore
 
 Inputs = Mapping[str, Tensor]
 
@@ -21,6 +22,11 @@ class Located(NamedTuple):
     timeline: Any = None  # (T,), from 0 to 1
     gates: Mapping[str, list[float]] | None = None  # by stream, the mean gate of each fusion block
     source: str = TRAINED
+
+
+def untrained_answer(cosines: Tensor, grid: TimeGrid, score: UntrainedScore | None = None, **options: Any) -> Located:
+    """From one question's ``cosines (T,)``. ``options`` are those of ``UntrainedScore.locate``."""
+    return Located(*(score or UntrainedScore()).locate(as_array(cosines), grid, **options), source=UNTRAINED)
 
 
 def to_prediction(row: Located, sample: NLQDataSample) -> Prediction:

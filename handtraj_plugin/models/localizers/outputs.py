@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ...structures import UNTRAINED
 from ...structures.data_sample import NLQDataSample
-from ...structures.untrained_score import UntrainedScore
-from .located import Located, as_array
+from .located import Located, as_array, untrained_answer
 
 
 class Outputs(NamedTuple):
@@ -27,9 +25,7 @@ def decode(head: Any, passes: Iterable[Outputs], samples: Sequence[NLQDataSample
     located = []
     for (outputs, row, (spans, *rest)), sample in zip(rows, samples, strict=True):
         if outputs.cosines is not None and outputs.untrained is not None and outputs.untrained[row]:
-            located.append(
-                Located(*UntrainedScore().locate(as_array(outputs.cosines[row]), sample.grid), source=UNTRAINED)
-            )
+            located.append(untrained_answer(outputs.cosines[row], sample.grid))
         else:
             gates = {name: np.ravel(gate[row].tolist()).tolist() for name, gate in outputs.gates.items()}
             located.append(Located(sample.grid.to_seconds(as_array(spans)), *rest)._replace(gates=gates))

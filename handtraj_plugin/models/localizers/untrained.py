@@ -4,11 +4,10 @@ from typing import Any
 
 from ...errors import InputError
 from ...registry import MODELS
-from ...structures import UNTRAINED
 from ...structures.untrained_score import UntrainedScore
 from .base import BaseLocalizer, Samples
 from .cosine import Frames
-from .located import Inputs, Located, as_array
+from .located import Inputs, Located, as_array, untrained_answer
 
 
 @MODELS.register_module()
@@ -37,7 +36,5 @@ class Untrained(BaseLocalizer):
         located = []
         for row, clip, sample in zip(cosines, questions["clip_index"], data_samples, strict=True):
             rarity = self.score.rarity(as_array(encoded.video[clip, : sample.grid.num_steps]), sample.grid.step_sec)
-            located.append(
-                Located(*self.score.locate(as_array(row), sample.grid, rarity, self.max_spans), source=UNTRAINED)
-            )
+            located.append(untrained_answer(row, sample.grid, self.score, rarity=rarity, count=self.max_spans))
         return located
