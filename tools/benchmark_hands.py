@@ -18,9 +18,9 @@ import cv2
 import numpy as np
 
 from handtraj_plugin.extractors.defaults import DEFAULT_PER_STEP, DEFAULT_STEP_SEC, HAND_METHODS
-from handtraj_plugin.extractors.hand_model import hand_model
-from handtraj_plugin.extractors.hand_networks import Crop
-from handtraj_plugin.extractors.hand_sides import is_same_hand
+from handtraj_plugin.extractors.hands.model import hand_model
+from handtraj_plugin.extractors.hands.networks import Crop
+from handtraj_plugin.extractors.hands.sides import is_same_hand
 from handtraj_plugin.extractors.naming import clip_videos
 from handtraj_plugin.extractors.scan import MAX_SIDE
 from handtraj_plugin.fileio.annotations import read_annotations

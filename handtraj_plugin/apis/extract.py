@@ -13,8 +13,8 @@ from ..extractors.defaults import DEFAULT_HAND_METHOD, DEFAULT_STEP_SEC
 from ..extractors.entries import Entries
 from ..extractors.hands import HandDetector, require_hand_finder
 from ..extractors.naming import name_clips
+from ..extractors.provenance import claim, is_finished, provenance, stored_method
 from ..extractors.ranks import cores, own_share, wait_for_other_ranks
-from ..extractors.recipes import claim, is_finished, recipe, stored_method
 from ..extractors.scan import check_step
 from ..extractors.texts import store_questions
 from ..extractors.workers import run_jobs
@@ -139,12 +139,12 @@ class _Job:
     def output(self, video: Path) -> Path:
         return stream_file(self.folder, f"{self.clip_uids[video]}.npz")
 
-    def recipe(self, video: Path) -> str:
-        return recipe(video=fingerprint(video), **self.settings)
+    def provenance(self, video: Path) -> str:
+        return provenance(video=fingerprint(video), **self.settings)
 
     def __call__(self, video: Path, progress: Callable[[float], object]) -> str:
         origin = Origin.of(video, output := self.output(video))
-        notes, is_cached = {"recipe": self.recipe(video), **origin.notes()}, self.cache.has(video, self.detector)
+        notes, is_cached = {"recipe": self.provenance(video), **origin.notes()}, self.cache.has(video, self.detector)
         if not (self.detector or is_cached):
             import torch
 
@@ -171,7 +171,7 @@ def _run(job: _Job, workers: int, lifetime: int) -> Outcomes:
     pending, finished, stale = [], 0, 0
     for video in own_share(list(job.clip_uids)):
         try:
-            if is_finished(job.output(video), job.recipe(video), video):
+            if is_finished(job.output(video), job.provenance(video), video):
                 finished += 1
             else:
                 pending.append(video)

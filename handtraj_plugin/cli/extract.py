@@ -79,8 +79,8 @@ def add_hand_model_option(parser: argparse.ArgumentParser) -> None:
 
 def run_hands(args: argparse.Namespace) -> None:
     from ..apis.extract import extract_hands, hand_method
-    from ..extractors.hand_model import hand_model
     from ..extractors.hands import HandDetector
+    from ..extractors.hands.model import hand_model
 
     method = hand_method(args.data_root, args.method)  # which may refuse before the model is fetched
     detector = HandDetector(hand_model(args.hand_model), args.per_step, args.confidence, method)

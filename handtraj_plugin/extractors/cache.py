@@ -19,12 +19,12 @@ from ..fileio.features import FeatureMeta
 from ..fileio.video_sources import fits
 from ..structures import HandTrack
 from ..video.finding import video_stem
-from ..video.origin import identity, stored_reader
-from ..video.reader import open_video
+from ..video.origin import identity
+from ..video.reader import READER_VERSION, open_video
 from .encoded_clip import EncodedClip
 from .entries import Entries, Entry
 from .hands import HandDetector
-from .recipes import recipe
+from .provenance import provenance
 from .scan import Progress, Scan, leading_rows, scan_times, scan_video
 
 if TYPE_CHECKING:
@@ -197,12 +197,8 @@ class VideoCache:
 
     def _hash(self, video: Path, **settings: Any) -> str:
         """Of all that an entry depends on. The video's name and place are no part of it."""
-        common = {"video": identity(video), "modified": video.stat().st_mtime_ns}
-
-        def under(reader: int) -> str:
-            return hashlib.sha256(recipe(**common, **settings, reader=reader).encode()).hexdigest()[:32]
-
-        return under(stored_reader(video, lambda reader: self._entries.has(under(reader))))
+        inputs = provenance(video=identity(video), modified=video.stat().st_mtime_ns, reader=READER_VERSION, **settings)
+        return hashlib.sha256(inputs.encode()).hexdigest()[:32]
 
 
 def _ms(times_sec: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 import logging
 import shutil
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+from cachetools import LRUCache
 from filelock import FileLock, Timeout
 
 from ..errors import InputError, SetupError
@@ -34,16 +34,17 @@ class Entries:
 
     def __init__(self, folder: Path | None, *, must_keep: bool = False) -> None:
         self._folder, self._must_keep = folder, must_keep
-        self._held: OrderedDict[str, tuple[Entry, int]] = OrderedDict()  # with their bytes, the latest last
-        self._held_bytes, self._has_warned = 0, False
+        self._held: LRUCache[str, Entry] = LRUCache(_HELD_BYTES, _held_bytes)
+        self._has_warned = False
 
     def has(self, key: str) -> bool:
         return key in self._held or bool(self._read(key, only="duration_sec"))
 
     def load(self, key: str) -> Entry:
         """Empty where the entry is absent or damaged."""
-        held = self._held.get(key)
-        return self._hold(key, held[0] if held else self._read(key))
+        with _HOLDING:
+            held = self._held.get(key)
+        return held or self._hold(key, self._read(key))
 
     def save(self, key: str, **arrays: Any) -> Entry:
         if self._folder is not None:
@@ -100,12 +101,9 @@ class Entries:
 
     def _hold(self, key: str, entry: Entry) -> Entry:
         with _HOLDING:
-            self._held_bytes -= self._held.pop(key, ({}, 0))[1]
+            self._held.pop(key, None)
             if entry and not self._must_keep:
-                self._held[key] = entry, (size := sum(np.asarray(array).nbytes for array in entry.values()))
-                self._held_bytes += size
-            while self._held_bytes > _HELD_BYTES and len(self._held) > 2:  # a video's features and its hands
-                self._held_bytes -= self._held.popitem(last=False)[1][1]
+                self._held[key] = entry
         return entry
 
     def _failed(self, error: Exception) -> None:
@@ -115,3 +113,8 @@ class Entries:
         if not self._has_warned:
             logger.warning("Not cached: %s", error)
         self._has_warned = True
+
+
+def _held_bytes(entry: Entry) -> int:
+    """Half of the room at most, so that the longest video's features and its hands can both be held."""
+    return min(sum(np.asarray(array).nbytes for array in entry.values()), _HELD_BYTES // 2)

@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from ..fileio.features import FeatureStore
 from ..fileio.overwrite import require_writable
+from .provenance import claim, is_finished, provenance
 from .questions import as_description
 from .ranks import own_share
-from .recipes import claim, is_finished, recipe
 
 if TYPE_CHECKING:
     from .encoders import FrozenEncoder
@@ -28,7 +28,7 @@ def store_questions(store: FeatureStore, texts: Mapping[str, str], encoder: "Fro
     claim(store, encoder.kind)
 
     def made_by(text: str, *, embedded: bool) -> str:
-        return recipe(text=text, kind=encoder.kind, **({"embedded": as_description(text)} if embedded else {}))
+        return provenance(text=text, kind=encoder.kind, **({"embedded": as_description(text)} if embedded else {}))
 
     def is_stored(uid: str, *, embedded: bool) -> bool:
         return is_finished(store.path / f"{uid}.npz", made_by(texts[uid], embedded=embedded))

@@ -16,8 +16,8 @@ from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_HAND_METHOD, DEFAULT_
 from ..extractors.encoded_clip import EncodedClip
 from ..extractors.encoders import FrozenEncoder, build_encoder
 from ..extractors.entries import Entries
-from ..extractors.hand_model import hand_model
 from ..extractors.hands import HandDetector, require_hand_finder
+from ..extractors.hands.model import hand_model
 from ..extractors.scan import Progress
 from ..fileio.folders import cache_dir, video_cache_dir
 from ..structures import HandTrack

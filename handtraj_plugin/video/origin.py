@@ -3,33 +3,37 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..fileio.arrays import Npz, reading
 from ..fileio.atomic import atomic_write
 from ..fileio.folders import data_dir, private_folder
-from .headers import boxes
-from .reader import READER_VERSION, is_read_alike
+from .headers import mp4_index
+from .reader import READER_VERSION
 
 _PROBES, _PROBE_BYTES = 16, 2**16
 _MAX_INDEX_BYTES = 2**26
-_EARLIER_READER = 2  # the first whose results were cached
-_NOTED = ("index", "digest", "modified_ns", "reader", "place")
+_NOTED = ("index", "reader", "place")
+
+
+class Identity(NamedTuple):
+    """Two files are the same video if these are equal. Quick at any size, and kept by a copy or a move."""
+
+    fingerprint: str  # a hash of the file's size and of 1 MiB spread over it
+    moov: str  # a hash of the index of an MP4 or MOV, where editors turn or trim a video in place
 
 
 def fingerprint(video: Path) -> str:
-    """A hash of the file's size and of 1 MiB spread over it: quick at any size, and kept by a copy or a move."""
-    return identity(video)[0]
+    """What labels know a recording by. Turning a long MP4 in place changes only its ``Identity.moov``."""
+    return identity(video).fingerprint
 
 
-def identity(video: Path) -> tuple[str, str]:
-    """The fingerprint, and a hash of the index of an MP4 or MOV, where editors turn or trim a video in place."""
+def identity(video: Path) -> Identity:
     with reading(video):
         if not video.is_file():  # reading a pipe would block
             raise InputError("no such video file")
@@ -38,32 +42,17 @@ def identity(video: Path) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=2**14)
-def _identity(video: Path, size: int, *times_ns: int) -> tuple[str, str]:
-    probes, index = hashlib.sha256(str(size).encode()), hashlib.sha256()
+def _identity(video: Path, size: int, *times_ns: int) -> Identity:
     with video.open("rb") as file:
-        for probe in range(_PROBES):
-            file.seek(max(0, size - _PROBE_BYTES) * probe // (_PROBES - 1))
-            probes.update(file.read(_PROBE_BYTES))
-        for name, start, length in boxes(file, 0, size):
-            if name == b"moov":
-                file.seek(start)
-                index.update(file.read(min(length, _MAX_INDEX_BYTES)))
-    return probes.hexdigest()[:32], index.hexdigest()[:32]
 
+        def read(start: int, count: int) -> bytes:
+            file.seek(start)
+            return file.read(count)
 
-def _is_header_probed(video: Path, size: int) -> bool:
-    """Whether the fingerprint covers the display matrix, which lies near the start of an MP4's index."""
-    with reading(video), video.open("rb") as file:
-        starts = [start for name, start, _ in boxes(file, 0, size) if name == b"moov"]
-    return not any(_PROBE_BYTES // 2 < start < size - _PROBE_BYTES for start in starts)
-
-
-def _digest(video: Path) -> str:
-    digest = hashlib.sha256()
-    with reading(video), video.open("rb") as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()[:32]
+        starts = [max(0, size - _PROBE_BYTES) * probe // (_PROBES - 1) for probe in range(_PROBES)]
+        probes = b"".join(read(start, _PROBE_BYTES) for start in starts)
+        index = mp4_index(file, size)[:_MAX_INDEX_BYTES]
+        return Identity(_hash(str(size).encode() + probes), _hash(read(index.start, len(index))))
 
 
 @dataclass(frozen=True)
@@ -78,20 +67,17 @@ class Origin:
     source: str  # the video's name, or its path from the file's folder; in files of older versions, the absolute path
     fingerprint: str  # empty in another tool's file
     index: str | None = None
-    digest: str | None = None  # of the whole file
-    modified_ns: int | None = None
     reader: int = 1
     place: str | None = None  # a hash of the absolute path
 
     @classmethod
     def of(cls, video: Path, extracted: Path) -> "Origin":
         """Take it before decoding, so that a file which is still being copied is done again next time."""
-        hashes, modified_ns = identity(video), video.stat().st_mtime_ns
         real, folder = video.resolve(), extracted.parent.resolve()
         around = folder.parent.parent  # what holds the data root
         is_near = real.is_relative_to(around) and around != around.parent and around not in Path.home().parents
         source = Path(os.path.relpath(real, folder)).as_posix() if is_near else real.name
-        return cls(extracted, source, *hashes, _digest(video), modified_ns, READER_VERSION, _hash(real))
+        return cls(extracted, source, *identity(video), READER_VERSION, _hash(real))
 
     @classmethod
     def read(cls, archive: Npz, extracted: Path) -> "Origin | None":
@@ -137,14 +123,15 @@ class Origin:
                     file.write(os.fsencode(video.resolve()))
 
     def is_of(self, video: Path) -> bool:
-        """Whether ``video`` has the content that the file was made from. One with a new date is read whole."""
-        (probes, index), stat = identity(video), video.stat()
-        if probes != self.fingerprint:
-            return False
-        if self.digest is None:  # a turn that the probes miss shows only in the dates
-            is_edited = str(video.resolve()) == self.source and stat.st_mtime_ns > self.extracted.stat().st_mtime_ns
-            return not is_edited or _is_header_probed(video, stat.st_size)
-        return index == self.index and (stat.st_mtime_ns == self.modified_ns or _digest(video) == self.digest)
+        """Whether ``video`` has the content that the file was made from."""
+        if self.index or fingerprint(video) != self.fingerprint:
+            return identity(video) == (self.fingerprint, self.index)
+        # The first release noted no index. A turn that lies between the probes then shows only in the dates.
+        stat = video.stat()
+        with reading(video), video.open("rb") as file:
+            is_unprobed = _PROBE_BYTES // 2 < mp4_index(file, stat.st_size).start < stat.st_size - _PROBE_BYTES
+        is_later = str(video.resolve()) == self.source and stat.st_mtime_ns > self.extracted.stat().st_mtime_ns
+        return not (is_unprobed and is_later)
 
     @property
     def _note(self) -> Path:
@@ -161,8 +148,9 @@ class Origin:
         return [*stated, noted] if _hash(noted) == self.place else [noted, *stated]
 
 
-def _hash(text: str | Path) -> str:
-    return hashlib.sha256(str(text).encode(errors="surrogatepass")).hexdigest()[:32]
+def _hash(content: bytes | str | Path) -> str:
+    content = content if isinstance(content, bytes) else str(content).encode(errors="surrogatepass")
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _object(text: str) -> dict[str, Any]:
@@ -187,13 +175,3 @@ def source_video(*extracted: Path) -> Path | None:
         if reason := stale_reason(path):
             raise InputError(f"{path}: {reason}")
     return next((video for path in extracted if (origin := Origin.in_file(path)) and (video := origin.video())), None)
-
-
-def stored_reader(video: Path, is_stored: Callable[[int], bool]) -> int:
-    """The ``READER_VERSION`` to file a video's results under: the earlier one if it has some that are still right."""
-    return _EARLIER_READER if is_stored(_EARLIER_READER) and _is_alike(video, identity(video)) else READER_VERSION
-
-
-@lru_cache(maxsize=2**14)
-def _is_alike(video: Path, content: tuple[str, str]) -> bool:
-    return is_read_alike(video, _EARLIER_READER)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import require
-from .headers import Margins
+from .headers import margins
 
 _PQ, _HLG = 16, 18  # transfer characteristics, as H.273 numbers them
 _BT709_PRIMARIES = 1
@@ -22,8 +22,8 @@ _BT2020_TO_BT709 = np.array(
 class Painter:
     """Makes ``(height, width, 3)`` uint8 RGB images of at most ``max_side`` pixels from one stream's frames."""
 
-    def __init__(self, stream: Any, max_side: int, margins: Margins) -> None:
-        self._margins, self._time_base = margins, stream.time_base
+    def __init__(self, stream: Any, max_side: int) -> None:
+        self._margins, self._time_base = margins(stream), stream.time_base
         self._graph: Any = None
         self._graph_for: object = None
         self._aspect, self._max_side = float(stream.sample_aspect_ratio or 1), max_side
@@ -31,10 +31,9 @@ class Painter:
         self._rotation, self._orientation = None, (False, 0)
         self.frame_size = (0, 0)  # of the last frame: upright width and height before scaling
         self.is_plain = True  # whether every frame so far needed no more than scaling and quarter turns
-        self.is_filtered = False  # whether any was cropped or deinterlaced
 
     def __call__(self, frame: Any) -> np.ndarray:
-        left, top, right, bottom = self._margins
+        left, right, top, bottom = self._margins
         size = np.array([(frame.width - left - right) * self._aspect, frame.height - top - bottom])
         picture = self._filtered(frame) if any(self._margins) or frame.interlaced_frame else frame
         width, height = (max(1, round(side)) for side in size * min(1, self._max_side / size.max()))
@@ -48,14 +47,14 @@ class Painter:
         is_mirrored, degrees = self._orientation
         turns, tilt = (0, degrees) if degrees % 90 else (degrees // 90, 0)
         self.frame_size = round(size[turns % 2]), round(size[1 - turns % 2])
-        self.is_plain &= not (is_hdr or is_mirrored or tilt or self.is_filtered)
+        self.is_plain &= not (is_hdr or is_mirrored or tilt or picture is not frame)
         image = np.ascontiguousarray(np.rot90(image[::-1] if is_mirrored else image, turns))
         return _tilted(image, tilt) if tilt else image
 
     def _filtered(self, frame: Any) -> Any:
         """One field stands for an interlaced frame: it has no comb, and is the same after a seek as in a whole pass."""
         if self._graph_for != (form := (frame.width, frame.height, frame.format.name, frame.interlaced_frame)):
-            left, top, right, bottom = self._margins
+            left, right, top, bottom = self._margins
             graph = self._graph = require("av.filter", "video").Graph()
             graph.link_nodes(
                 graph.add_buffer(None, frame.width, frame.height, frame.format, time_base=self._time_base),
@@ -63,7 +62,7 @@ class Painter:
                 graph.add("field" if frame.interlaced_frame else "null"),
                 graph.add("buffersink"),
             ).configure()
-            self._graph_for, self.is_filtered = form, True
+            self._graph_for = form
         self._graph.push(frame)
         return self._graph.pull()
 

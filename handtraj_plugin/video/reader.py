@@ -16,14 +16,14 @@ import numpy as np
 from ..errors import InputError, require
 from ..fileio.clip_ids import LENS_SUFFIXES, RAW_SUFFIXES
 from ..limits import MAX_CLIP_SEC, MAX_CLIP_STEPS
-from .headers import margins, stated_bytes
+from .headers import stated_bytes
 from .picture import Painter
 from .recording_time import recording_time
 from .stream_clock import JUMPING_FORMATS, Clock, open_container, survey
 
 logger = logging.getLogger(__name__)
 
-READER_VERSION = 3  # raise it when a video's frames or times come out differently, and tell `is_read_alike` for which
+READER_VERSION = 3  # raise it when a video's frames or times come out differently
 _ROUNDING_SEC = 0.002  # Matroska keeps times in whole milliseconds
 _MISSING_SEC = 0.25  # how far, beyond one frame, a whole file may end before its header says
 _LATE_SEC = 0.25  # time starts at the first frame, unless the sound starts earlier by more than codecs explain
@@ -58,10 +58,9 @@ class Video:
         self._is_late = sound_sec < picture_sec - _LATE_SEC
         self._origin_sec = sound_sec if self._is_late else picture_sec
         self._clock = Clock(self._stream) if container.format.name in JUMPING_FORMATS else None
-        codec = self._stream.codec_context
-        hidden = margins(path, container.format.name, self._stream.index, codec.width, codec.height)
-        self._painter = Painter(self._stream, max_side, hidden)
+        self._painter = Painter(self._stream, max_side)
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 30)  # frames a second
+        self.tags: dict[str, str] = {**self._stream.metadata, **container.metadata}
         self.decoded_sec = 0.0  # the clip's true length, once ``sample`` has ended
 
     @property
@@ -85,18 +84,6 @@ class Video:
         """Once a frame has been read: that it is SDR and at most turned, on one clock whose 0 is the first frame."""
         is_on_time = not self._is_late and abs(self._origin_sec) < _START_SEC
         return self._painter.is_plain and is_on_time and not (self._clock and survey(self.path).has_jumps)
-
-    def is_read_alike(self, version: int) -> bool:
-        """Whether that ``READER_VERSION`` gave today's frames. 2 neither cropped nor deinterlaced, nor saw all cuts."""
-        self._stream.thread_type = "SLICE"  # with frame threads, many frames are decoded before the first comes
-        next(self.seek([0]))
-        is_whole = self.path.stat().st_size >= stated_bytes(self.path, self._container.format.name)
-        return is_whole and {1: self.is_plain, 2: not self._painter.is_filtered}.get(version, version == READER_VERSION)
-
-    @property
-    def recorded_at(self) -> datetime | None:
-        """When the recording was made, with a time zone, where the file says so."""
-        return recording_time({**self._stream.metadata, **self._container.metadata})
 
     def sample(self, step_sec: float, per_step: int = 1, start_step: int = 0) -> Iterator[tuple[float, np.ndarray]]:
         """The frame on screen at each multiple of ``step_sec / per_step``, with the time that it shows.
@@ -319,15 +306,14 @@ def frames_at(path: str | Path, times_sec: Sequence[float], max_side: int) -> li
     return [frames[max(0.0, time_sec)] for time_sec in times_sec]
 
 
+def is_plain(path: str | Path) -> bool:
+    """``Video.is_plain``. Every ``READER_VERSION`` has given the same frames of such a video."""
+    with open_video(path, 1) as video:
+        next(video.seek([0]))
+        return video.is_plain
+
+
 def recorded_at(path: str | Path) -> datetime | None:
-    """``Video.recorded_at``, from the file's header alone."""
+    """When the recording was made, with a time zone, where the file's header says so."""
     with open_video(path, 1) as video:
-        return video.recorded_at
-
-
-def is_read_alike(path: str | Path, version: int) -> bool:
-    """Whether what was extracted under that ``READER_VERSION`` still holds. For an older one it decodes a frame."""
-    if version == READER_VERSION:
-        return True
-    with open_video(path, 1) as video:
-        return video.is_read_alike(version)
+        return recording_time(video.tags)

@@ -10,7 +10,7 @@ from handtraj_plugin import InputError, NLQInferencer
 from handtraj_plugin.cli.main import main
 from handtraj_plugin.extractors import cache as video_cache
 from handtraj_plugin.extractors.encoders import build_encoder
-from handtraj_plugin.extractors.hand_model import hand_model
+from handtraj_plugin.extractors.hands.model import hand_model
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.predictions import read_predictions

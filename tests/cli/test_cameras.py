@@ -8,7 +8,7 @@ import pytest
 
 from handtraj_plugin import InputError
 from handtraj_plugin.extractors.naming import clip_videos, videos_in
-from handtraj_plugin.extractors.recipes import is_finished, recipe
+from handtraj_plugin.extractors.provenance import is_finished, provenance
 from handtraj_plugin.fileio.clip_ids import clip_ids
 from handtraj_plugin.fileio.data_root import DataRoot
 from handtraj_plugin.video.origin import stale_reason
@@ -99,7 +99,7 @@ def test_a_root_names_no_far_folder_and_still_notices_a_change(extract, tmp_path
     kept = colour_video(root.path / "clips/day/a.mp4", "r")
     assert clip_videos(root, ["a"]) == {"a": kept}
     with pytest.raises(InputError, match=r"is of a video, which is not .*clips"):
-        is_finished(output, recipe(video="another"), kept)
+        is_finished(output, provenance(video="another"), kept)
 
 
 def test_a_root_moved_with_its_videos_finds_them(extract, tmp_path, colour_video):
@@ -119,7 +119,7 @@ def test_stored_files_with_an_absolute_path_are_still_judged(samples, tmp_path, 
     made_by = json.loads(str(arrays["recipe"]))
     if part == "video":
         made_by["encoder"] = "handtraj_plugin.moved." + made_by["encoder"].rpartition(".")[2]
-        assert not is_finished(output, recipe(**made_by | {"encoder": "mine." + made_by["encoder"]}), video)
-    assert is_finished(output, recipe(**made_by), video) and stale_reason(output) is None
+        assert not is_finished(output, provenance(**made_by | {"encoder": "mine." + made_by["encoder"]}), video)
+    assert is_finished(output, provenance(**made_by), video) and stale_reason(output) is None
     colour_video(video, "r")
     assert "has changed" in stale_reason(output)

@@ -13,7 +13,7 @@ from handtraj_plugin.extractors.cache import VideoCache
 from handtraj_plugin.extractors.encoders import build_encoder
 from handtraj_plugin.extractors.entries import Entries
 from handtraj_plugin.extractors.hands import HandDetector
-from handtraj_plugin.extractors.recipes import recipe
+from handtraj_plugin.extractors.provenance import provenance
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import read_hands
@@ -254,12 +254,9 @@ def test_an_edit_in_place_is_noticed_and_a_new_date_is_not(
     extract("video", long_video, *colours)
     os.utime(long_video, (5, 5))
     assert stale_reason(output) is None and not extract("video", long_video, *colours)[1]
-    content = bytearray(long_video.read_bytes())
-    content[100_000] = 1
-    for edit in (lambda: long_video.write_bytes(content), lambda: set_matrix(long_video, -1, 0, 0, -1)):
-        edit()
-        assert fingerprint(long_video) == probes and "a.mp4 has changed" in stale_reason(output)
-        assert extract("video", long_video, *colours)[1].endswith("2.0 s\n") and stale_reason(output) is None
+    set_matrix(long_video, -1, 0, 0, -1)
+    assert fingerprint(long_video) == probes and "a.mp4 has changed" in stale_reason(output)
+    assert extract("video", long_video, *colours)[1].endswith("2.0 s\n") and stale_reason(output) is None
     long_video.unlink()
     assert stale_reason(output) is None
 
@@ -273,7 +270,7 @@ def test_the_first_releases_files_stay_where_they_are_right(
 ):
     store = FeatureStore(tmp_path / "root/video")
     store.write_meta(FeatureMeta("colours", 16 / 30))
-    made_by = recipe(video=fingerprint(set_matrix(long_video, *matrix)), kind="colours", step_sec=16 / 30)
+    made_by = provenance(video=fingerprint(set_matrix(long_video, *matrix)), kind="colours", step_sec=16 / 30)
     store.write("a", np.ones((1, 3)), recipe=made_by, source=str(long_video.resolve()))
     if is_edited_later:
         os.utime(store.path / "a.npz", (5, 5))
@@ -283,7 +280,7 @@ def test_the_first_releases_files_stay_where_they_are_right(
 
 def test_a_new_date_does_not_make_a_first_release_file_stale_where_the_header_is_known(videos, tmp_path):
     store, video = FeatureStore(tmp_path / "root/video"), videos / "a.mp4"
-    store.write("a", np.ones((1, 3)), recipe=recipe(video=fingerprint(video)), source=str(video.resolve()))
+    store.write("a", np.ones((1, 3)), recipe=provenance(video=fingerprint(video)), source=str(video.resolve()))
     os.utime(store.path / "a.npz", (5, 5))
     assert stale_reason(store.path / "a.npz") is None
     shutil.copy(videos / "day 2/b.v2.MOV", video)

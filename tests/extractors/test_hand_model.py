@@ -4,9 +4,9 @@ import zipfile
 import pytest
 
 from handtraj_plugin import InputError
-from handtraj_plugin.extractors import hand_model as module
-from handtraj_plugin.extractors.hand_model import hand_model
 from handtraj_plugin.extractors.hands import HandDetector
+from handtraj_plugin.extractors.hands import model as module
+from handtraj_plugin.extractors.hands.model import hand_model
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from handtraj_plugin.extractors.hand_networks import Crop, Hand
-from handtraj_plugin.extractors.hand_search import HandSearch
+from handtraj_plugin.extractors.hands.networks import Crop, Hand
+from handtraj_plugin.extractors.hands.search import HandSearch
 
 SHAPE = np.array([(0.1 * (j % 5) - 0.2, 0.25 - 0.025 * j) for j in range(21)])
 TEXTURE = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 256, (200, 600, 3), np.uint8), None, 4)

@@ -2,7 +2,7 @@ from itertools import product
 
 import numpy as np
 
-from handtraj_plugin.extractors.hand_sides import _best_signs, swapped_frames
+from handtraj_plugin.extractors.hands.sides import _best_signs, swapped_frames
 
 
 def sides(frames, interval_sec=0.13):

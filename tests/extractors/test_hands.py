@@ -4,8 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from handtraj_plugin.extractors.hand_landmarker import LandmarkerTracker
 from handtraj_plugin.extractors.hands import HandDetector
+from handtraj_plugin.extractors.hands.landmarker import LandmarkerTracker
 from handtraj_plugin.extractors.scan import scan_video
 from handtraj_plugin.structures import TimeGrid
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from handtraj_plugin import InputError
-from handtraj_plugin.video.origin import stored_reader
-from handtraj_plugin.video.reader import frames_at, is_read_alike, open_video
+from handtraj_plugin.video.reader import frames_at, open_video
 
 pytest_plugins = ["tests.media"]
 
@@ -31,7 +30,6 @@ def test_a_clean_aperture_is_cropped_before_the_turn(tmp_path, write_video):
     image = np.zeros((48, 64, 3), np.uint8)
     image[8:24, 24:56] = 255
     path = write_video(tmp_path / "a.mov", [image], rotation=90)
-    assert is_read_alike(path, 2)
     content = bytearray(path.read_bytes())
     for name in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
         at = content.rindex(name) - 4
@@ -41,7 +39,6 @@ def test_a_clean_aperture_is_cropped_before_the_turn(tmp_path, write_video):
     path.write_bytes(content)
     [shown] = sampled(path)
     assert shown.shape == (32, 16, 3) and shown.min() > 220
-    assert not is_read_alike(path, 2) and stored_reader(path, lambda version: True) == 3
 
 
 def test_matroskas_crop_is_followed(tmp_path):
@@ -67,7 +64,6 @@ def test_interlaced_frames_have_no_comb_and_are_the_same_after_a_seek(tmp_path):
     assert shown[1].shape == (64, 160, 3) and np.abs(np.diff(shown[1].astype(int), axis=0)).max() < 40
     np.testing.assert_allclose(shown[1], images[12][0::2].repeat(2, 0), atol=40)
     np.testing.assert_array_equal(frames_at(path, [0.5], 640)[0], shown[1])
-    assert not is_read_alike(path, 2)
 
 
 def test_two_lenses_must_be_stitched_and_any_other_choice_of_picture_is_told(tmp_path, caplog):

@@ -16,7 +16,7 @@ from ...errors import SetupError, require
 from ..ranks import local_rank
 from ..threads import core_threads, device_turn
 from . import FrozenEncoder
-from .files import PROCESSOR, TOKENIZER, WEIGHTS, about, model_folder, weight_files
+from .files import TOKENIZER, WEIGHTS, about, model_folder, weight_files
 from .pixels import Pixels
 
 _LOADING, _TOKENIZING = threading.RLock(), threading.Lock()
@@ -50,10 +50,9 @@ class TransformersEncoder(FrozenEncoder):
         if not folder.is_dir():
             return self.source
         digest = hashlib.sha256()
-        for path in weight_files(folder):
-            with path.open("rb") as file:
-                while chunk := file.read(2**20):
-                    digest.update(chunk)
+        with about(self.source):
+            for path in weight_files(folder):
+                digest.update(np.memmap(path, mode="r").data)
         return f"{folder.resolve().name}@{digest.hexdigest()[:12]}"
 
     @property
@@ -65,7 +64,7 @@ class TransformersEncoder(FrozenEncoder):
         """A worker loads the weights itself."""
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
-    def _plain_pixels(self, frames: Sequence[np.ndarray]) -> torch.Tensor:
+    def _pixels(self, frames: Sequence[np.ndarray]) -> torch.Tensor:
         return self._once("pixels", lambda: Pixels(self.source))(frames)
 
     @contextmanager
@@ -141,10 +140,6 @@ class TwoTowerEncoder(TransformersEncoder):
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         return self._run_text(texts)[2]
-
-    def _pixels(self, frames: Sequence[np.ndarray]) -> torch.Tensor:
-        processor = self._once("processor", lambda: self._pretrained("AutoImageProcessor", PROCESSOR))
-        return processor(list(frames), input_data_format="channels_last", return_tensors="pt").pixel_values
 
     def _run_text(self, texts: Sequence[str]) -> tuple[np.ndarray, list[int], np.ndarray]:
         """States after the final norm, how many of each text's are not padding, and the texts' embeddings."""

@@ -44,7 +44,7 @@ class SiglipEncoder(TwoTowerEncoder):
     def encode_frames_by(self, method: str, frames: Sequence[np.ndarray]) -> np.ndarray:
         if method == "exact":
             return self.encode_frames(frames)
-        pixels = self._plain_pixels(frames)
+        pixels = self._pixels(frames)
         with self._running():
             return self._tower(method)(pixels).float().cpu().numpy()
 

@@ -19,7 +19,7 @@ class VJepa2Encoder(TransformersEncoder):
     frame_interval_sec = 2 / 30
 
     def encode_clips(self, clips: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-        pixels = torch.stack([self._plain_pixels(clip) for clip in clips])
+        pixels = torch.stack([self._pixels(clip) for clip in clips])
         with self._running():
             tokens = self._frames_model.get_vision_features(pixels.to(self._device, self._frames_dtype))
             return tokens.float().mean(1).cpu().numpy()

@@ -24,7 +24,7 @@ class XClipEncoder(TwoTowerEncoder):
         self.num_frames = (model_config(source).get("vision_config") or {}).get("num_frames", 8)
 
     def encode_clips(self, clips: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-        pixels = torch.stack([self._plain_pixels(clip) for clip in clips])
+        pixels = torch.stack([self._pixels(clip) for clip in clips])
         with self._running():
             output = self._frames_model.get_video_features(pixels.to(self._device, self._frames_dtype))
             return output.pooler_output.float().cpu().numpy()

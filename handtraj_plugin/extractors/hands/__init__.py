@@ -11,16 +11,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..errors import InputError, require
-from ..structures import HandTrack
-from .defaults import DEFAULT_CONFIDENCE, DEFAULT_HAND_METHOD, DEFAULT_PER_STEP, HAND_METHODS
-from .hand_landmarker import LandmarkerTracker, open_landmarker
-from .hand_log import native_log_silenced
-from .hand_model import hand_model, model_digest, network_files
+from ...errors import InputError, require
+from ...structures import HandTrack
+from ..defaults import DEFAULT_CONFIDENCE, DEFAULT_HAND_METHOD, DEFAULT_PER_STEP, HAND_METHODS
+from .landmarker import LandmarkerTracker, native_log_silenced, open_landmarker
+from .model import hand_model, model_digest, network_files
 
 _MAX_PER_STEP = 16
 _RUNTIMES = {"thorough": "ai_edge_litert", "plain": "mediapipe"}
-# Recipes and the cache know a method by its number. Give it a new one when the same frames give other hands.
+# Stored files and the cache know a method by its number. Give it a new one when the same frames give other hands.
 _VERSIONS = {"thorough": 2, "plain": 1}
 
 
@@ -96,7 +95,7 @@ class HandDetector:
     def _start(self, stack: ExitStack) -> HandTracker:
         if self.method == "plain":
             return LandmarkerTracker(stack.enter_context(open_landmarker(self.model.read_bytes(), self.confidence)))
-        from .hand_networks import HandNetworks  # these import OpenCV
-        from .hand_search import HandSearch
+        from .networks import HandNetworks  # these import OpenCV
+        from .search import HandSearch
 
         return HandSearch(HandNetworks(*network_files(self.model)), self.confidence)

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from ..structures import HandTrack
-from .hand_networks import Crop, Hand, HandNetworks
-from .hand_sides import is_same_hand
-from .hand_sightings import Sightings
+from ...structures import HandTrack
+from .networks import Crop, Hand, HandNetworks
+from .sides import is_same_hand
+from .sightings import Sightings
 
-# A change to any of these needs a new version of the method in `hands.py`.
+# A change to any of these needs a new version of the method in `__init__.py`.
 _PALM_SCORE = 0.3  # low, since a palm is only a proposal, which the second network then checks
 _SECOND_LOOK = 0.1  # the presence from which a doubtful hand is looked at again, in a crop that fits it better
 _BEST_PASSES = 0.5  # the presence that the best sighting of a run must keep when it is mirrored and tilted

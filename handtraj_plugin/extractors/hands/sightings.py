@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..structures import NUM_JOINTS, HandTrack
-from .hand_sides import swapped_frames
+from ...structures import NUM_JOINTS, HandTrack
+from .sides import swapped_frames
 
 
 class Sightings:

@@ -8,10 +8,10 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from ..errors import InputError
-from ..fileio.arrays import reading
-from ..fileio.atomic import atomic_write
-from ..fileio.folders import cache_dir
+from ...errors import InputError
+from ...fileio.arrays import reading
+from ...fileio.atomic import atomic_write
+from ...fileio.folders import cache_dir
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""What extracted files say about their origin, so that a rerun knows which to skip, redo or leave alone."""
+"""The provenance of extracted files, by which a rerun knows which to skip, redo or leave alone."""
 
 import json
 import math
@@ -9,16 +9,16 @@ from ..errors import InputError
 from ..fileio.arrays import Npz, reading
 from ..fileio.features import FeatureMeta, FeatureStore
 from ..video.origin import Origin
-from ..video.reader import is_read_alike
+from ..video.reader import READER_VERSION, is_plain
 
 
-def recipe(**ingredients: Any) -> str:
+def provenance(**inputs: Any) -> str:
     """The value of a file's ``recipe`` key: all that its content depends on. Only this package writes that key."""
-    return json.dumps(ingredients, sort_keys=True)
+    return json.dumps(inputs, sort_keys=True)
 
 
 def is_finished(path: Path, wanted: str, video: Path | None = None) -> bool:
-    """Whether ``path`` was made by the recipe ``wanted``. Raises where it exists and must not be replaced."""
+    """Whether ``path`` has the provenance ``wanted``. Raises where it exists and must not be replaced."""
     for other in (path.with_suffix(".pt"), path.with_suffix(".npy")):
         if other.exists():
             raise InputError(f"{other}: was not written by `handtraj extract`; move it away to extract this again")
@@ -39,15 +39,15 @@ def is_finished(path: Path, wanted: str, video: Path | None = None) -> bool:
         return False
     if not (video and origin):
         return True
-    if is_same := origin.is_of(video) and is_read_alike(video, origin.reader):
+    if is_same := origin.is_of(video) and (origin.reader == READER_VERSION or is_plain(video)):
         origin.remember(video)
     return is_same
 
 
-def _comparable(ingredients: dict[str, Any]) -> dict[str, Any]:
+def _comparable(inputs: dict[str, Any]) -> dict[str, Any]:
     """This package's encoders are known by their class alone, wherever its module was at the time."""
-    module, _, name = str(ingredients["encoder"]).rpartition(".")
-    return ingredients | {"encoder": name} if module.startswith("handtraj_plugin.") else ingredients
+    module, _, name = str(inputs["encoder"]).rpartition(".")
+    return inputs | {"encoder": name} if module.startswith("handtraj_plugin.") else inputs
 
 
 def stored_method(store: FeatureStore) -> str | None:

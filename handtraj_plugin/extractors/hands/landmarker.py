@@ -1,16 +1,31 @@
 """The plain way to find hands: MediaPipe's hand landmarker in video mode, which searches whole frames, forwards."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from ..errors import require
-from ..structures import HandTrack
-from .hand_log import native_log_silenced
-from .hand_sides import is_same_hand
-from .hand_sightings import Sightings
+from ...errors import require
+from ...structures import HandTrack
+from .sides import is_same_hand
+from .sightings import Sightings
 
 _PALM_SCORE = 0.3  # low, since a palm is only a proposal, which the landmark model then checks
+
+
+@contextmanager
+def native_log_silenced() -> Iterator[None]:
+    """MediaPipe's and LiteRT's C++ write notes straight to descriptor 2, and have no setting for it."""
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as null:
+            os.dup2(null.fileno(), 2)
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def open_landmarker(bundle: bytes, confidence: float) -> Any:

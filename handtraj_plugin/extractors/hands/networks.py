@@ -13,8 +13,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..errors import require
-from ..structures import NUM_JOINTS
+from ...errors import require
+from ...structures import NUM_JOINTS
 
 _PALM_PIXELS, _HAND_PIXELS = 192, 224  # the sides of the two inputs
 _PALM_GRIDS = ((24, 2), (12, 6))  # cells a side, and anchors in each cell
