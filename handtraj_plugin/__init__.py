@@ -9,7 +9,7 @@ from ._lazy import lazy_exports
 from .errors import InputError
 
 __version__ = "0.1.0"
-__getattr__ = lazy_exports(__name__, {"NLQInferencer": ".search.inferencer"})
+__getattr__ = lazy_exports(__name__, {"NLQInferencer": ".inference.inferencer"})
 
 
 def _config_dir() -> Path:

@@ -8,7 +8,7 @@ import pytest
 
 from handtraj_plugin import NLQInferencer
 from handtraj_plugin.extractors.encoders import build_encoder
-from handtraj_plugin.search import library as libraries
+from handtraj_plugin.inference import library as libraries
 from handtraj_plugin.serve import folder as folders
 from handtraj_plugin.serve.labels import store
 from handtraj_plugin.serve.session import Session

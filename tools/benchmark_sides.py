@@ -108,7 +108,7 @@ def _ours(side: Side) -> Callable[[], tuple[int, Answers]]:
     if side.weights.exists() and cfg.model.backbone.type == "GroundNLQBackbone":
         model.load_state_dict(fit_weights(read_checkpoint(side.weights), model, warm_start=True))
     if exemplars := getattr(model, "exemplars", None):  # full, as after training on many labels
-        for kept in exemplars.looks, exemplars.questions:
+        for kept in exemplars.prototypes, exemplars.questions:
             kept.normal_()
         exemplars.lengths.fill_(_ANSWER_STEPS)
         exemplars.ages.copy_(torch.arange(len(exemplars.ages)) // _ANSWERS_PER_CLIP)

@@ -1,7 +1,7 @@
 # The paper's recipe, with GroundNLQ's fine-tuning where the paper is silent.
 train_cfg = dict(by_epoch=True, max_epochs=10, val_interval=1)
-val_cfg = dict()
-test_cfg = dict()
+val_cfg = dict(type="handtraj_plugin.PredictorValLoop")
+test_cfg = dict(type="handtraj_plugin.PredictorTestLoop")
 optim_wrapper = dict(
     type="handtraj_plugin.AsyncOptimWrapper",
     constructor="handtraj_plugin.NLQOptimConstructor",

@@ -5,3 +5,5 @@ _base_ = [
     "../_base_/schedule.py",
     "../_base_/runtime.py",
 ]
+
+post_processors = []  # the network's own answers

@@ -7,6 +7,7 @@ _base_ = [
     "../_base_/runtime.py",
 ]
 
+post_processors = [dict(type="Confidence")]  # which changes no span
 train_dataloader = dict(
     batch_size=32,  # at most: a batch is one clip's queries
     collate_fn=dict(round_steps=32),

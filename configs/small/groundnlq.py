@@ -5,6 +5,12 @@ model = dict(
     backbone=dict(width=64, text_blocks=1, stem_blocks=1, pyramid_blocks=3, init_scale=0.1),
     head=dict(init_normaliser=20.0),
 )
+post_processors = [
+    dict(type="ZeroShotFallback", zero_shot=dict()),  # for a question unlike those of training
+    dict(type="WordsOfOrder"),  # first, last, before and after
+    dict(type="CloserLook"),  # more frames around the best zero-shot moments
+    dict(type="Confidence"),
+]
 train_dataloader = dict(
     num_workers=0,
     batch_size=8,

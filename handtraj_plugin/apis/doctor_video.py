@@ -27,7 +27,7 @@ def check_video(folder: Path) -> str:
 def check_asking(folder: Path, device: torch.device) -> str:
     """A user's whole way, from a video to a trained answer, with a tiny SigLIP of random weights."""
     from ..extractors.encoders import build_encoder
-    from ..search.inferencer import NLQInferencer
+    from ..inference.inferencer import NLQInferencer
     from .extract import extract_text, extract_video
     from .training import train
 

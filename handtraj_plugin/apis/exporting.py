@@ -20,8 +20,7 @@ from ..errors import InputError
 from ..fileio.arrays import reading
 from ..fileio.atomic import atomic_write
 from ..fileio.overwrite import refuse_overwrite, require_writable
-from ..models.localizers.base import has_shortcut
-from ..models.localizers.composed import ComposedLocalizer
+from ..models import BaseLocalizer
 from ..registry import MODELS, build
 
 logger = logging.getLogger("handtraj_plugin")
@@ -50,11 +49,8 @@ def export(
     cfg.model.pop("amp", None)
     with building(cfg):
         model = build(MODELS, cfg.model).eval()
-    # A graph ends at the head's output, and would silently lack what a subclass makes of that.
-    if not (isinstance(model, ComposedLocalizer) and has_shortcut(model, "outputs", "forward", "predict", "answer")):
-        raise InputError(
-            f"{checkpoint}: cannot be exported: only GroundNLQ and Match can, with any neck but their own predict"
-        )
+    if not isinstance(model, BaseLocalizer):
+        raise InputError(f"{cfg.filename}: its model must be a subclass of handtraj_plugin.models.BaseLocalizer")
     with reading(checkpoint):
         model.load_state_dict(fit_weights(stored, model))
         load_taught(model, stored)

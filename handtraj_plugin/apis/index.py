@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ..fileio.folders import video_cache_dir
 from ..fileio.overwrite import require_writable
-from ..search.inferencer import NLQInferencer
-from ..search.library import Paths, progress_bar
+from ..inference.inferencer import NLQInferencer
+from ..inference.library import Paths, progress_bar
 
 
 class Indexed(NamedTuple):

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import logging
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import product
@@ -17,7 +18,7 @@ from mmengine.config import Config
 
 from ..checkpoints.reading import read_checkpoint
 from ..datasets import NLQDataset
-from ..engine.config import CHOSEN, ConfigSource, folder_name, load_config, set_feature_widths
+from ..engine.config import CHOSEN, ZERO_SHOT, ConfigSource, folder_name, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.fingerprint import fingerprint
 from ..engine.runner import building
@@ -27,12 +28,12 @@ from ..evaluation.scoring import choose_scoring
 from ..evaluation.study import summarise
 from ..fileio.overwrite import require_writable
 from ..fileio.predictions import read_predictions, write_predictions
+from ..inference.extractors import EncoderSource
 from ..registry import MODELS, build
-from ..search.split import SplitSearch
-from ..structures import UNTRAINED
+from ..structures import UNTRAINED, Prediction
 from .check import require_usable
 from .study_runs import Run, each_message_once, run_all
-from .testing import choose_test_split
+from .testing import choose_test_split, test
 
 DEFAULT_FOLDS = 5
 
@@ -51,6 +52,7 @@ def study(
     workers: int | None = None,
     metrics: Sequence[str] | None = None,
     any_answer: bool | None = None,
+    encoder: EncoderSource = None,
     amp: bool = False,
     device: DeviceName = None,
     cfg_options: Mapping[str, Any] | None = None,
@@ -69,7 +71,7 @@ def study(
     folder, chosen = Path(work_dir or "work_dirs/study"), choose_device(device)
     require_writable(folder, folder=True)
     plans: dict[str, list[list[Run]]] = {}
-    datasets = []
+    datasets, configs_run = [], []
     links: dict[str, Path] = {}
     for source, swept in product(sources, _combinations(sweep or {})):
         cfg = load_config(
@@ -82,14 +84,15 @@ def study(
         if name in plans:
             raise InputError(f"{name}: is given twice")
         with building(cfg):
-            dataset, plans[name] = _plan(cfg, folder, seeds, folds)
+            dataset, plans[name] = _plan(cfg, folder, seeds, folds, encoder)
+        configs_run.append(cfg)
         links[re.sub(r"[^\w.,=-]", "_", ",".join([folder_name(cfg), *settings]))] = plans[name][0][0].folder.parent
         datasets.append(dataset)
         if dataset.queries != datasets[0].queries:
             raise InputError(f"{name}: is tested on other questions than {next(iter(plans))}, so they cannot be paired")
     queries = datasets[0].queries
-    untrained = {UNTRAINED: [SplitSearch(datasets[0], device=chosen).untrained()]} if datasets[0].shares_space else {}
     metrics = choose_scoring(queries, metrics, any_answer).metrics  # an unknown one is refused before the work
+    untrained = {UNTRAINED: [_zero_shot(configs_run[0], encoder, chosen)]} if datasets[0].shares_space else {}
 
     runs = [run for by_seed in plans.values() for by_fold in by_seed for run in by_fold]
     pending = [run for run in runs if not run.predictions.exists()]
@@ -112,6 +115,16 @@ def study(
     return result | {"seeds": seeds, "folds": count if (count := len(by_seed[0])) > 1 else None}
 
 
+def _zero_shot(cfg: Config, encoder: EncoderSource, device: torch.device) -> list[Prediction]:
+    """The answers of ``test --untrained`` to the questions that ``cfg`` is tested on."""
+    zero_shot = load_config(ZERO_SHOT)
+    zero_shot.test_dataloader = copy.deepcopy(cfg.test_dataloader)
+    with tempfile.TemporaryDirectory() as scratch:
+        out, split = Path(scratch, "predictions.json"), cfg.test_dataloader.dataset.split
+        test(zero_shot, untrained=True, split=split, out=out, encoder=encoder, device=device, progress=False)
+        return read_predictions(out)
+
+
 def _combinations(sweep: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     for key, values in sweep.items():
         if isinstance(values, str) or not isinstance(values, Sequence) or not values:
@@ -129,7 +142,9 @@ def _link_latest(folder: Path, links: Mapping[str, Path]) -> None:
             link.symlink_to(Path("..", target.name), target_is_directory=True)
 
 
-def _plan(cfg: Config, folder: Path, seeds: int, folds: int | str | None) -> tuple[NLQDataset, list[list[Run]]]:
+def _plan(
+    cfg: Config, folder: Path, seeds: int, folds: int | str | None, encoder: EncoderSource
+) -> tuple[NLQDataset, list[list[Run]]]:
     """The questions to be answered, and the runs by seed and fold. Faults of data and model are raised now."""
     dataset = choose_test_split(cfg, "train" if folds is not None else None, trained=False)  # folds hold it out
     split = cfg.test_dataloader.dataset.split
@@ -142,17 +157,17 @@ def _plan(cfg: Config, folder: Path, seeds: int, folds: int | str | None) -> tup
     if not dataset.queries[0].is_labelled:
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --folds to use the training split")
     held_out = _folds(dataset, folds) if split == "train" else [None]
-    folder /= f"{folder_name(cfg)}-{_digest(cfg, dataset, held_out)}"
+    folder /= f"{folder_name(cfg)}-{_digest(cfg, dataset, (held_out, encoder is None))}"
     first_seed = (cfg.get("randomness") or {}).get("seed") or 0
 
     def run(seed: int, fold: int) -> Run:
         own = copy.deepcopy(cfg)
         own.merge_from_dict({"randomness.seed": first_seed + seed})
         if (clips := held_out[fold]) is None:
-            return Run(own, split, folder / f"seed{seed}")
+            return Run(own, split, folder / f"seed{seed}", encoder)
         own.train_dataloader.dataset.clips = sorted({query.clip_uid for query in dataset.queries} - set(clips))
         own.test_dataloader.dataset.clips = clips
-        return Run(own, split, folder / f"seed{seed}-fold{fold}")
+        return Run(own, split, folder / f"seed{seed}-fold{fold}", encoder)
 
     return dataset, [[run(seed, fold) for fold in range(len(held_out))] for seed in range(seeds)]
 

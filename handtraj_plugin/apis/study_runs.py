@@ -21,6 +21,7 @@ from ..engine.checkpoint_hooks import LAST
 from ..engine.memory import keep_freed_memory
 from ..errors import InputError
 from ..fileio.atomic import write_text
+from ..inference.extractors import EncoderSource
 from ..terminal import safe_output
 from .testing import test
 from .training import train
@@ -35,6 +36,7 @@ class Run:
     config: Config
     split: str
     folder: Path
+    encoder: EncoderSource = None
 
     @property
     def predictions(self) -> Path:
@@ -51,7 +53,15 @@ class Run:
         checkpoint = train(self.config, work_dir=self.folder, resume=resumed, device=device, progress=False)
         if not resumed:
             write_text(self.folder / "time.json", json.dumps({"core_minutes": (time.process_time() - start) / 60}))
-        test(self.config, checkpoint, split=self.split, out=self.predictions, device=device, progress=False)
+        test(
+            self.config,
+            checkpoint,
+            split=self.split,
+            out=self.predictions,
+            encoder=self.encoder,
+            device=device,
+            progress=False,
+        )
         return self
 
 

@@ -4,31 +4,29 @@ import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
 from .. import config_names
+from ..checkpoints.features import feature_mismatch, features_of
 from ..checkpoints.reading import is_exported, read_checkpoint
 from ..datasets import NLQDataset
-from ..engine.config import ConfigSource, ask_for_spans, set_feature_widths
+from ..engine.config import ZERO_SHOT, ConfigSource, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
-from ..engine.exported import ExportedModel
+from ..engine.exported import ExportedLocalizer
 from ..engine.fitted_config import checkpoint_config
-from ..engine.hiding import HideStreamsHook
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
-from ..engine.runner import building, model_of, running
+from ..engine.runner import building, running
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
-from ..fileio.predictions import prediction_suffixes, spans_wanted
-from ..search.frozen import EncoderSource
-from ..search.split import SplitSearch
-from ..structures.in_order import CANDIDATES, decode_clips_in_order
+from ..fileio.predictions import prediction_suffixes
+from ..inference.extractors import EncoderSource
+from ..inference.loops import PredictorTestLoop
+from ..registry import SCOPE
 from .check import build_dataset, require_usable
 from .figures import check_show_dir, write_figures
 
@@ -40,6 +38,7 @@ def test(
     checkpoint: str | Path | None = None,
     data_root: str | Path | None = None,
     *,
+    untrained: bool = False,
     split: str | None = None,
     out: str | Path | None = None,
     drop: Sequence[str] = (),
@@ -63,63 +62,99 @@ def test(
     A checkpoint that records its model needs no config: ``test("last.pth", data_root="data")``. Nor does an
     exported ``.onnx`` file, which may stand in its place. ``show_dir`` gets a figure for each question.
     The streams in ``drop`` are hidden from the model. With ``in_order``, each clip's rows are in the order of doing.
-    ``encoder`` and ``refine`` are ``NLQInferencer``'s, for the questions that get the untrained answer.
+    ``encoder`` and ``refine`` are ``NLQInferencer``'s, for the questions that get the zero-shot answer.
+    With ``untrained`` there is no checkpoint, and all get that answer.
     """
-    config, checkpoint = _tell_apart(config, checkpoint)
+    if not untrained:
+        config, checkpoint = _tell_apart(config, checkpoint)
+    elif checkpoint or drop:
+        raise InputError("--untrained takes no checkpoint and no --drop: that answer reads only the video")
     if out:
-        check_out(Path(out), [checkpoint])
+        check_out(Path(out), [checkpoint] if checkpoint else [])
     if show_dir:
         check_show_dir(show_dir, show_format)
     if work_dir:
         require_writable(work_dir, folder=True)
-    exported = ExportedModel(checkpoint, amp=amp, device=device, launcher=launcher) if is_exported(checkpoint) else None
+
+    exported = None
+    if checkpoint and is_exported(checkpoint):
+        exported = ExportedLocalizer(checkpoint, amp=amp, device=device, launcher=launcher)
     device = choose_device("cpu" if exported else device)
-    stored = exported.stored if exported else read_checkpoint(checkpoint)
-    if config is None:
-        config = recorded = recorded_config(checkpoint, stored)
-        _forget_other_annotations(recorded.test_dataloader.dataset, data_root, split)
-    options = dict(data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
-    cfg = checkpoint_config(checkpoint, stored, config, **options)
-    del stored  # the Runner reads it again
+    options: dict[str, Any] = dict(data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
+    if checkpoint is None:
+        cfg, launcher = load_config(config or ZERO_SHOT, **options), "none"
+    else:
+        cfg = _checkpoint_config(checkpoint, exported, config, split, options)
     with building(cfg):
-        dataset = choose_test_split(cfg, split)
+        dataset = choose_test_split(cfg, split, trained=not untrained)
         set_feature_widths(cfg, features := require_usable(cfg, ["test_dataloader"]))
+    if untrained:
+        _require_shared_space(dataset)
+
     if metrics:
         cfg.test_evaluator.more_metrics = list(metrics)
     if any_answer is not None:
         cfg.test_evaluator.any_answer = any_answer
     if out := out or cfg.test_evaluator.get("out_file"):
-        refuse_overwrite(out, [checkpoint, dataset.ann_file])
+        refuse_overwrite(out, [checkpoint or dataset.ann_file, dataset.ann_file])
         require_writable(out, folder=False)
         cfg.test_evaluator.out_file = str(out)
     elif not show_dir:
         require_answers(dataset)
-    if (spans := CANDIDATES if in_order else spans_wanted(dataset.queries, out)) > spans_wanted(()):
-        ask_for_spans(cfg, spans)
-    cfg.load_from, cfg.resume = str(checkpoint), False
+    if in_order:  # a clip's steps are decoded together
+        cfg.test_dataloader.update(batch_size=len(dataset), batch_sampler=dict(type=f"{SCOPE}.ClipBatchSampler"))
+
+    cfg.load_from, cfg.resume = str(checkpoint) if checkpoint and not exported else None, False
     if exported:
-        exported.stand_in(cfg, features)
+        if mismatch := feature_mismatch(features_of(exported.stored), features, any_method=dataset.allow_misfit):
+            raise InputError(f"{checkpoint}: {mismatch}")
+        exported.take_decoding(cfg)
+        cfg.model = dict(type=lambda: exported)
     cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks") or [] if hook["type"] != "EMAHook"]  # already averaged
     cfg.default_hooks.logger.interval = 100
     prepare_launch(cfg, launcher, device)
+
     with tempfile.TemporaryDirectory() as scratch:
         cfg.work_dir = str(work_dir or scratch)
         with running(cfg, device, verbose=verbose, progress=progress) as runner:
             with building(cfg):
-                metric = runner.test_evaluator.metrics[0]
-            search = SplitSearch(dataset, encoder, device, spans, refine=refine, as_steps=in_order)
-            metric.finishers.append(partial(search.finished, model=model_of(runner)))
-            if drop := (drop,) if isinstance(drop, str) else tuple(drop):
-                runner.register_hook(HideStreamsHook(drop))
-                metric.finishers.append(lambda found: [replace(one, dropped=drop) for one in found])
-            if in_order:
-                metric.finishers.append(partial(decode_clips_in_order, queries=dataset.queries))
+                loop, metric = runner.test_loop, runner.test_evaluator.metrics[0]
+            if not isinstance(loop, PredictorTestLoop):
+                raise InputError(f"{cfg.filename}: its test_cfg must be a {SCOPE}.PredictorTestLoop")
+            loop.encoder, loop.refine = encoder or loop.encoder, refine and loop.refine
+            loop.drop, loop.in_order = (drop,) if isinstance(drop, str) else tuple(drop), in_order
             if progress and runner.rank == 0:
                 logger.info("Answering the %s queries of %s", f"{len(dataset):,}", dataset.ann_file)
             runner.test()
     if show_dir and runner.rank == 0:
         write_figures(show_dir, metric.predictions, dataset, show_format)
     return metric.scores
+
+
+def _checkpoint_config(
+    checkpoint: str | Path,
+    exported: ExportedLocalizer | None,
+    config: ConfigSource | None,
+    split: str | None,
+    options: Mapping[str, Any],
+) -> Config:
+    stored = exported.stored if exported else read_checkpoint(checkpoint)
+    if config is None:
+        config = recorded = recorded_config(checkpoint, stored)
+        _forget_other_annotations(recorded.test_dataloader.dataset, options["data_root"], split)
+    return checkpoint_config(checkpoint, stored, config, **options)
+
+
+def _require_shared_space(dataset: NLQDataset) -> None:
+    if dataset.shares_space:
+        return
+    video, text = dataset.joined.meta.kind, dataset.text.meta.kind
+    if video is not None and video == text:
+        raise InputError(f"{dataset.text.path}: lacks the questions' embeddings; run `handtraj extract text` again")
+    raise InputError(
+        f"{dataset.root.path}: has no untrained score, which needs frames and text from one encoder. Its frames"
+        f" are of {video or 'an unknown one'}, and its text of {text or 'an unknown one'}"
+    )
 
 
 def _tell_apart(config: ConfigSource | None, checkpoint: str | Path | None) -> tuple[ConfigSource | None, str | Path]:

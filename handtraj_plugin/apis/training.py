@@ -22,6 +22,8 @@ from ..engine.start import choose_start
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import require_writable
+from ..inference.extractors import EncoderSource
+from ..inference.loops import PredictorValLoop
 from .check import require_usable
 
 logger = logging.getLogger("handtraj_plugin")
@@ -39,6 +41,7 @@ def train(
     amp: bool = False,
     device: DeviceName = None,
     allow_overlap: bool = False,
+    encoder: EncoderSource = None,
     launcher: str | None = None,
     verbose: bool = False,
     progress: bool = True,
@@ -48,6 +51,7 @@ def train(
 
     ``seed`` replaces the config's ``randomness.seed``. ``resume`` is True for the folder's own run, or a checkpoint.
     ``progress`` shows a bar and a line an epoch on standard error, and ``verbose`` the whole log in their place.
+    ``encoder`` is for validation, as in ``test``.
     """
     device = choose_device(device)
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
@@ -69,7 +73,9 @@ def train(
     prepare_launch(cfg, launcher, device)
     with running(cfg, device, verbose=verbose, progress=progress) as runner, _sole_use(folder):
         with building(cfg):
-            runner.train_loop, runner.val_loop  # noqa: B018 (built on first use)
+            runner.train_loop  # noqa: B018 (built on first use)
+            if isinstance(runner.val_loop, PredictorValLoop) and encoder is not None:
+                runner.val_loop.encoder = encoder
             runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
             if isinstance(runner.param_schedulers, list):  # mmengine refuses one that begins after the last epoch
                 runner.param_schedulers = [

@@ -19,10 +19,12 @@ def differences(stored: Mapping[str, Any], given: Mapping[str, Any], part: str) 
     """In one part of two records. An option left out is at today's default, and where files lie is no difference."""
     if part not in stored or part not in given:
         return []
+    if part == "post_processors":
+        return list(_compare(part, stored[part], given[part]))
     old, new = ({k: v for k, v in record[part].items() if k not in OF_THE_DATA} for record in (stored, given))
     for options in old, new:
         if part == "model":
-            options["fallback"] = options.get("fallback") or {}
+            options.setdefault("fallback", {})
         else:
             options["data_prefix"] = _declared(options.get("data_prefix"))
             options.setdefault("pipeline", [])
@@ -42,15 +44,20 @@ def _declared(prefix: Any) -> dict[str, Any]:
 
 def _compare(key: str, old: Any, new: Any) -> Iterator[Difference]:
     if isinstance(old, dict) and isinstance(new, dict) and type_of(old) == type_of(new):
-        defaults = defaults_of(type_of(old) or key.rpartition(".")[2])
+        defaults: dict[str, Any] = defaults_of(type_of(old) or key.rpartition(".")[2]) | dict(zero_shot={})
         for name in sorted({*old, *new} - {"type", "_scope_"}):
             default = defaults.get(name)
             yield from _compare(f"{key}.{name}", old.get(name, default), new.get(name, default))
     elif isinstance(old, list) and isinstance(new, list) and _outline(old) == _outline(new):
         for index, item in enumerate(old):
             yield from _compare(f"{key}.{index}", item, new[index])
-    elif old != new and not all(isinstance(one, str) and "/" in one for one in (old, new)):
+    elif old != new and not (_is_place(old) and _is_place(new)):
         yield Difference(key, old, new)
+
+
+def _is_place(value: Any) -> bool:
+    """Whether it was an absolute path, of which a record keeps only the last part."""
+    return isinstance(value, str) and value.startswith("../")
 
 
 def _outline(value: Any) -> Any:

@@ -38,12 +38,8 @@ def check_features(features: Any) -> None:
 
 def features_of(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
     """What the checkpoint was trained on, as in ``NLQDataset.metainfo``; None where it does not say."""
-    stored, weights = checkpoint["meta"].get("dataset_meta") or {}, checkpoint.get("state_dict", {})
-    features = {key: stored.get(key) for key in _NAMES} | {"video_method": stored.get("video_method") or "exact"}
-    for part in ("video", "text"):  # GroundNLQ's own files say nothing else
-        if (weight := weights.get(f"backbone.{part}_embed.convs.0.weight")) is not None and weight.ndim == 3:
-            features[f"{part}_dim"] = features[f"{part}_dim"] or weight.shape[1]
-    return features
+    stored = checkpoint["meta"].get("dataset_meta") or {}
+    return {key: stored.get(key) for key in _NAMES} | {"video_method": stored.get("video_method") or "exact"}
 
 
 def feature_mismatch(trained: Mapping[str, Any], given: Mapping[str, Any], *, any_method: bool = False) -> str:

@@ -2,8 +2,10 @@
 
 Version 1 had one model type, ``NLQLocalizer``. It kept exemplars and the statistics of wordings and scenes among the
 weights, and it did not record its constructors' defaults. Its first files have no record at all, only ``settings``.
+Version 2 did not record its post-processors, since every model had the same, and some options had other names.
 """
 
+import copy
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -13,9 +15,9 @@ from torch import Tensor
 
 from ..registry import SCOPE
 from .groundnlq import from_groundnlq, is_groundnlq
-from .record import type_of, without_places
+from .record import components, type_of, without_places
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _V1_DEFAULTS = dict(  # those that have changed since
     Match=dict(lean=0.7),
     MatchBackbone=dict(members=1, token_weight=0.0, video_dropout=0.6, channel_dropout=0.0),
@@ -23,6 +25,15 @@ _V1_DEFAULTS = dict(  # those that have changed since
     GatedTrajectoryFusion=dict(unseen_key=False),
 )
 _V1_PRIVATE, _V1_WORDING = ("exemplars.", "backbone.recent"), "fallback.wording."
+_V2_POST_PROCESSORS = ("ZeroShotFallback", "WordsOfOrder", "CloserLook", "Confidence")
+_V2_OPTIONS = dict(
+    Match=dict(lean="prior_weight", novel_lean="novel_prior_weight"),
+    MatchBackbone=dict(rivals="negatives"),
+    MatchHead=dict(rival_weight="negative_weight"),
+    exemplars=dict(
+        look_sharpness="frame_sharpness", wording_sharpness="question_sharpness", unseen_rivals="unseen_negatives"
+    ),
+)
 
 
 def upgrade(checkpoint: dict[str, Any]) -> None:
@@ -36,7 +47,27 @@ def upgrade(checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = from_groundnlq(weights) if is_groundnlq(weights) else weights
     if meta.get("format_version", 1) == 1:
         _from_version_1(checkpoint)
+    if meta.get("format_version", 1) <= 2:
+        _from_version_2(meta)
     meta["format_version"] = FORMAT_VERSION
+
+
+def upgrade_private(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """What a private file of any version holds."""
+    return {name.replace("exemplars.looks", "exemplars.prototypes"): value for name, value in tensors.items()}
+
+
+def _from_version_2(meta: dict[str, Any]) -> None:
+    if not (record := meta.get("record")):
+        return
+    record = meta["record"] = copy.deepcopy(record)
+    record["post_processors"] = [dict(type=name) for name in _V2_POST_PROCESSORS]
+    if record.get("model", {}).get("fallback", {}) is None:  # it was ignored
+        del record["model"]["fallback"]
+    for name, options in (*components(record.get("model")), *record.get("defaults", {}).items()):
+        for old, new in _V2_OPTIONS.get(name, {}).items():
+            if isinstance(options, dict) and old in options:
+                options[new] = options.pop(old)
 
 
 def _from_version_1(checkpoint: dict[str, Any]) -> None:
@@ -45,6 +76,9 @@ def _from_version_1(checkpoint: dict[str, Any]) -> None:
     if "record" not in meta and any(name.startswith("stream_encoders.hands.") for name in weights):
         settings["HandLandmark.square"] = False
     meta["settings"] = settings
+    for part in "video", "text":  # GroundNLQ's own files say nothing else of their features
+        if (weight := weights.get(f"backbone.{part}_embed.convs.0.weight")) is not None and weight.ndim == 3:
+            meta["dataset_meta"] = {f"{part}_dim": weight.shape[1]} | (meta.get("dataset_meta") or {})
     if record := meta.get("record"):
         meta["record"] = without_places(record) | dict(defaults=_V1_DEFAULTS)
         _rename_model(meta["record"].get("model", {}))

@@ -11,15 +11,11 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, require
-from ..models.heads.candidates import Curves
-from ..models.heads.points import Points
-from ..models.localizers.outputs import Outputs
 from .migrations import upgrade
 from .reading import check_meta
 
 MAX_BYTES = 2**31 - 1  # of any protobuf message
 META_KEY = "handtraj_plugin"
-_GATE = "gate_"
 
 
 def libraries() -> tuple[ModuleType, ModuleType]:
@@ -28,21 +24,6 @@ def libraries() -> tuple[ModuleType, ModuleType]:
     onnx, runtime = require("onnx", "onnx"), require("onnxruntime", "onnx")
     runtime.disable_telemetry_events()
     return onnx, runtime
-
-
-def flatten(outputs: Outputs) -> dict[str, Tensor]:
-    """The graph's outputs by name."""
-    if not isinstance(outputs.head, Points | Curves):
-        raise InputError("only a head that gives what SegmentHead or MatchHead gives can be")
-    named = outputs.head._asdict() | {_GATE + name: gate for name, gate in outputs.gates.items()}
-    judged = dict(cosines=outputs.cosines, untrained=outputs.untrained)
-    return named | {name: value for name, value in judged.items() if value is not None}
-
-
-def unflatten(named: Mapping[str, Tensor]) -> Outputs:
-    kind = Points if "offsets" in named else Curves
-    gates = {name.removeprefix(_GATE): gate for name, gate in named.items() if name.startswith(_GATE)}
-    return Outputs(kind(*(named[name] for name in kind._fields)), gates, named.get("cosines"), named.get("untrained"))
 
 
 class Session:

@@ -15,23 +15,20 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ..errors import InputError
-from ..models import ObjectEncoder, TrajectoryEncoder
-from ..models.localizers.composed import ComposedLocalizer
-from ..models.localizers.outputs import Outputs
-from .onnx_file import META_KEY, Session, flatten, libraries
+from ..models.base import BaseLocalizer, Shape
+from .onnx_file import META_KEY, Session, libraries
 
 _OPSET = 17
 _TRACED = dict(steps=22, queries=3, tokens=5, objects=2)
 _COMPARED = dict.fromkeys(_TRACED, 1), dict(steps=75, queries=2, tokens=7, objects=3)
 _TOLERANCE = 1e-3  # of an output's largest value
 
-_Shape = tuple[int | str, ...]  # a name stands for a size that varies
 
-
-def to_onnx(model: ComposedLocalizer, meta: Mapping[str, Any]) -> bytes:
+def to_onnx(model: BaseLocalizer, meta: Mapping[str, Any]) -> bytes:
     """The file's content, for a model in float32 and in eval mode on the CPU. The model is left as it was."""
     onnx, _ = libraries()
-    shapes = _input_shapes(model)
+    shapes = model.graph_inputs()
+    shapes |= {f"{name}_mask": shape[:-1] for name, shape in shapes.items() if name != "embeddings"}
     graph, example, buffer = _Graph(model, list(shapes)).eval(), _example(shapes, _TRACED), io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of sizes taken for constants, which the comparison judges
@@ -56,17 +53,13 @@ def to_onnx(model: ComposedLocalizer, meta: Mapping[str, Any]) -> bytes:
 
 
 class _Graph(nn.Module):
-    def __init__(self, model: ComposedLocalizer, names: list[str]) -> None:
+    def __init__(self, model: BaseLocalizer, names: list[str]) -> None:
         super().__init__()
         self.model, self.names = model, names
 
     def named(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         clip_index = torch.zeros(inputs["text"].shape[0], dtype=torch.long)
-        outputs = self.model.outputs(inputs := {**inputs, "clip_index": clip_index})
-        if not (rule := self.model.fallback).moments:
-            return flatten(outputs)
-        taught = rule.is_taught(inputs["embeddings"])
-        return flatten(Outputs(outputs.head, outputs.gates, *rule.judge(inputs))) | dict(taught=taught)
+        return self.model.graph_outputs({**inputs, "clip_index": clip_index})
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         with _Exportable():
@@ -92,25 +85,7 @@ class _Exportable(TorchFunctionMode):
         return self.spellings.get(func, func)(*args, **(kwargs or {}))
 
 
-def _input_shapes(model: ComposedLocalizer) -> dict[str, _Shape]:
-    video_dim, text_dim = model.backbone.video_dim, model.backbone.text_dim
-    arrays: dict[str, _Shape] = dict(video=(1, "steps", video_dim), text=("queries", "tokens", text_dim))
-    for name, encoder in model.stream_encoders.items():
-        if isinstance(encoder, TrajectoryEncoder):
-            arrays[name] = 1, "steps", *encoder.projections.shape[:2]
-        elif isinstance(encoder, ObjectEncoder):
-            arrays[name] = 1, "steps", "objects", encoder.embed.in_features
-        elif step_shape := getattr(encoder, "step_shape", None):
-            arrays[name] = 1, "steps", *step_shape
-        else:
-            raise InputError(f"{type(encoder).__name__} needs a step_shape, the shape of one step of its input")
-    shapes = arrays | {f"{name}_mask": shape[:-1] for name, shape in arrays.items()}
-    if model.fallback.moments or model.reads_embeddings:
-        shapes["embeddings"] = "queries", video_dim
-    return shapes
-
-
-def _example(shapes: Mapping[str, _Shape], sizes: Mapping[str, int]) -> dict[str, Tensor]:
+def _example(shapes: Mapping[str, Shape], sizes: Mapping[str, int]) -> dict[str, Tensor]:
     generator, inputs = torch.Generator().manual_seed(0), {}
     for name, shape in shapes.items():
         values = torch.rand([sizes[n] if isinstance(n, str) else n for n in shape], generator=generator)

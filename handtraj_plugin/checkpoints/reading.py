@@ -24,7 +24,7 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """Ours or GroundNLQ's, in today's format. Only tensors and plain data are loaded."""
     with reading(path):
         if is_exported(path):
-            raise InputError("is an exported model, which only `handtraj test` runs; give its checkpoint")
+            raise InputError("is an exported model, which only answers questions; give its checkpoint")
         checkpoint = read_torch(Path(path), MAX_BYTES)
         if not (isinstance(checkpoint, dict) and is_tensors(checkpoint.get("state_dict"))):
             raise InputError("is not a checkpoint: it has no 'state_dict' of tensors")

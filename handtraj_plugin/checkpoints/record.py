@@ -13,19 +13,16 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import Registry
 
-from ..models.localizers.by_backbone import localizer_for
-from ..models.localizers.exemplars import Exemplars
-from ..models.localizers.fallback import Fallback
-from ..registry import DATASETS, MODELS, SCOPE, TRANSFORMS, parameters_of
+from ..models.options import UNTYPED
+from ..registry import DATASETS, MODELS, SCOPE, TASK_UTILS, TRANSFORMS, parameters_of
 
 OF_ONE_RUN = ("amp", "clips", "data_root", "memory_mb", "out_file", "queries", "unpack")
 OF_THE_DATA = ("allow_misfit", "ann_file", "skip_flawed", "split", "step_sec", "test_mode")
-_UNTYPED = dict(exemplars=Exemplars, fallback=Fallback)  # a model's parts whose options name no type
 _MAX_VALUES, _MAX_DEPTH = 2_000, 12
 
 
 def record_of(cfg: Config) -> dict[str, Any]:
-    """The ``model``, how it is tested, its ``training`` data, and the ``defaults`` of each type that they name.
+    """The ``model``, its ``post_processors``, how it is tested, its ``training`` data, and each type's ``defaults``.
 
     A part that holds objects, or that the config lacks, is left out. No absolute path is kept.
     """
@@ -37,6 +34,7 @@ def record_of(cfg: Config) -> dict[str, Any]:
     loader, evaluator = cfg.get(f"{stage}_dataloader"), cfg.get(f"{stage}_evaluator")
     parts = dict(
         model=lambda: lasting(cfg["model"]),
+        post_processors=lambda: list(cfg.get("post_processors") or ()),
         dataset=lambda: lasting(loader["dataset"]),
         loader=lambda: {key: loader[key] for key in ("batch_size", "collate_fn", "num_workers") if key in loader},
         evaluator=lambda: lasting(evaluator, "ann_file"),
@@ -48,9 +46,7 @@ def record_of(cfg: Config) -> dict[str, Any]:
             record[name] = json.loads(json.dumps(part(), default=_plain))
     for key in {"ann_file", "data_prefix"} & record.get("dataset", {}).keys():
         record["dataset"][key] = _from_root(record["dataset"][key], loader["dataset"].get("data_root"))
-    if type_of(model := record.get("model")) == "NLQLocalizer":
-        record["model"]["type"] = f"{SCOPE}.{localizer_for(record['model']['backbone']).__name__}"
-    names = {name for name, _ in components(record)} | ({"fallback"} if model else set())
+    names = {name for name, _ in components(record)} | ({"fallback"} if "model" in record else set())
     record = without_places(record | dict(defaults={name: defaults_of(name) for name in sorted(names)}))
     return record if is_record(record) else {}
 
@@ -63,7 +59,7 @@ def stored_record(meta: Mapping[str, Any], otherwise: Mapping[str, Any] | None =
     record = copy.deepcopy(meta.get("record") or dict(otherwise or {}))
     defaults, settings = record.pop("defaults", {}), meta.get("settings", {})
     model = record.get("model", {})
-    model["fallback"] = model.get("fallback") or {}
+    model.setdefault("fallback", {})
     for name, options in list(components(record)):
         today, then = defaults_of(name), defaults.get(name)
         for key, value in then.items() if isinstance(then, dict) else ():
@@ -77,7 +73,7 @@ def stored_record(meta: Mapping[str, Any], otherwise: Mapping[str, Any] | None =
                 last in options or defaults_of(type_of(options)).get(last, value) != value
             ):
                 options[last] = value
-    if not model["fallback"]:
+    if model["fallback"] == {}:
         del model["fallback"]
     return record
 
@@ -85,7 +81,7 @@ def stored_record(meta: Mapping[str, Any], otherwise: Mapping[str, Any] | None =
 def components(value: Any, key: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
     """The options of each component within ``value``, with the name by which ``defaults_of`` knows it."""
     if isinstance(value, dict):
-        if name := type_of(value) or key * (key in _UNTYPED):
+        if name := type_of(value) or key * (key in UNTYPED):
             yield name, value
         for inner, item in value.items():
             yield from components(item, inner)
@@ -102,9 +98,9 @@ def type_of(options: Any) -> str:
 def defaults_of(name: str) -> dict[str, Any]:
     """Today's plain defaults of a type in our scope, in mmengine's, or in the one that its name gives."""
     scope, _, last = name.rpartition(".")
-    ours = MODELS, TRANSFORMS, DATASETS
+    ours = MODELS, TRANSFORMS, DATASETS, TASK_UTILS
     others = [one.root.children.get(scope, one.root).module_dict.get(last) for one in ours]
-    kind = next(filter(None, [_UNTYPED.get(name), *(registered(one, name) for one in ours), *others]), None)
+    kind = next(filter(None, [UNTYPED.get(name), *(registered(one, name) for one in ours), *others]), None)
     defaults = {key: one.default for key, one in parameters_of(MODELS, dict(type=kind)).items()}
     return json.loads(json.dumps({key: value for key, value in defaults.items() if is_plain(value)}))
 
@@ -156,7 +152,11 @@ def is_plain(value: Any) -> bool:
 
 
 def is_record(record: Any) -> bool:
-    if not (is_plain(record) and isinstance(record, dict) and all(isinstance(v, dict) for v in record.values())):
+    if not (is_plain(record) and isinstance(record, dict)):
+        return False
+    steps = record.get("post_processors", [])
+    parts = [part for name, part in record.items() if name != "post_processors"]
+    if not (isinstance(steps, list) and all(isinstance(part, dict) for part in (*parts, *steps))):
         return False
     return isinstance(record.get("dataset", {}).get("pipeline", []), list)
 

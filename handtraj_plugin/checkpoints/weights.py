@@ -11,12 +11,9 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..fileio.arrays import read_torch, reading
 from ..models import BaseLocalizer
+from .migrations import upgrade_private
 from .private import announced_private_file
 from .reading import MAX_BYTES, is_tensors
-
-NEW_MODULES = ("stream_encoders.", "neck.")
-_HEADS = ("head.cls_", "head.reg_", "head.normaliser")
-_OPTIONAL = ("head.normaliser",)  # GroundNLQ's files lack it, and no answer depends on it
 
 logger = logging.getLogger("handtraj_plugin")
 
@@ -34,14 +31,15 @@ def fit_weights(
 ) -> dict[str, Tensor]:
     """A complete state dict for ``model``. For a warm start, new modules may be missing, and keep their own values."""
     weights, own = checkpoint["state_dict"], model.state_dict()
-    heads = _HEADS if any(name.startswith(_HEADS[0]) for name in own) else ("head.",)
-    added = sorted({*map(_part, own)} - {*map(_part, weights), *NEW_MODULES, "backbone.", "head."})
+    named = model if isinstance(model, BaseLocalizer) else BaseLocalizer
+    heads, new_weights = named.head_weights, named.new_weights
+    added = sorted({*map(_part, own)} - {*map(_part, weights), *new_weights, "backbone.", "head."})
     if reset_heads:
         if not any(name.startswith(heads) for name in own):
             raise InputError("--reset-heads has nothing to reset, as the model has no part called head")
         weights = {name: value for name, value in weights.items() if not name.startswith(heads)}
-    new = (*NEW_MODULES, *added) if warm_start and weights else ()
-    _require_fit(weights, own, optional=(*_OPTIONAL, *new, *(heads if reset_heads else ())))
+    new = (*new_weights, *added) if warm_start and weights else ()
+    _require_fit(weights, own, optional=(*named.optional_weights, *new, *(heads if reset_heads else ())))
     if new and added:
         logger.warning("The checkpoint has no weights for %s, which start afresh.", ", ".join(added).replace(".", ""))
     return {name: weights.get(name, value) for name, value in own.items()}
@@ -53,10 +51,10 @@ def _part(name: str) -> str:
 
 
 def load_taught(model: nn.Module, checkpoint: Mapping[str, Any]) -> None:
-    """What ``Fallback`` knows of the training questions."""
+    """What the ``NoveltyTest`` knows of the training questions."""
     if isinstance(model, BaseLocalizer):
         try:
-            model.fallback.restore(checkpoint.get("taught", {}))
+            model.novelty.restore(checkpoint.get("taught", {}))
         except (KeyError, RuntimeError, ValueError):
             raise InputError("is damaged: its statistics of the taught questions are impossible") from None
 
@@ -77,7 +75,9 @@ def load_private(
         stored = read_torch(file, MAX_BYTES) if file else checkpoint.get("private", {})
         if not is_tensors(stored):
             raise InputError("is damaged: it does not hold tensors")
-        stored = {k: v for k, v in stored.items() if k in own and (v.shape == own[k].shape or not warm_start)}
+        stored = {
+            k: v for k, v in upgrade_private(stored).items() if k in own and (v.shape == own[k].shape or not warm_start)
+        }
         _require_fit(stored, own, optional=("",))
         for name, value in stored.items():
             own[name].copy_(value)

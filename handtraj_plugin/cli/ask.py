@@ -14,8 +14,8 @@ from .options import add_cfg_options, add_device_option, cfg_options
 
 if TYPE_CHECKING:
     from ..engine.devices import DeviceName
-    from ..search.frozen import EncoderSource
-    from ..search.inferencer import NLQInferencer
+    from ..inference.extractors import EncoderSource
+    from ..inference.inferencer import NLQInferencer
 
 
 def add_parser(commands: Any) -> None:
@@ -75,7 +75,7 @@ def chosen_encoder(args: argparse.Namespace, device: "DeviceName") -> "EncoderSo
 
 def build_inferencer(args: argparse.Namespace, **options: Any) -> "NLQInferencer":
     from ..engine.devices import choose_device
-    from ..search.inferencer import NLQInferencer
+    from ..inference.inferencer import NLQInferencer
 
     device = choose_device(args.device)
     return NLQInferencer(

@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import InputError
+from .ask import chosen_encoder
 from .evaluate import add_any_answer_option
+from .extract import add_encoder_options
 from .options import add_data_options, add_device_option, cfg_options, prepare_process
 
 
@@ -34,6 +36,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="runs at a time (default: one for each GPU, or core)")
     parser.add_argument("--metrics", nargs="+", metavar="NAME", help="as for evaluate; intervals are of the first")
     add_any_answer_option(parser)
+    add_encoder_options(parser)
     add_device_option(parser)
     parser.add_argument("--amp", action="store_true", help="as for train")
     parser.add_argument("--format", choices=("text", "markdown", "latex", "json"), default="text")
@@ -56,6 +59,7 @@ def run(args: argparse.Namespace) -> None:
         workers=args.workers,
         metrics=args.metrics,
         any_answer=args.any_answer,
+        encoder=chosen_encoder(args, args.device),
         amp=args.amp,
         device=args.device,
         cfg_options=cfg_options(args),

@@ -41,44 +41,20 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("test needs CKPT, CONFIG CKPT or --untrained, and only one of them")
     if args.untrained and not args.data_root:
         raise InputError("--untrained needs --data-root")
-    if args.untrained and args.drop:
-        raise InputError("--drop needs a checkpoint: the untrained answer reads only the video")
     from mmengine.dist import is_main_process
 
+    from ..apis.testing import test
     from ..evaluation.recall import format_scores
 
     prepare_process()
-    scores = _untrained(args) if args.untrained else _trained(args)
-    if scores and is_main_process():
-        print(json.dumps(scores, indent=1) if args.json else format_scores(scores))
-
-
-def _untrained(args: argparse.Namespace) -> dict[str, Any] | None:
-    from ..apis.untrained import test_untrained
-
-    return test_untrained(args.data_root, **_shared_options(args))
-
-
-def _trained(args: argparse.Namespace) -> dict[str, Any] | None:
-    from ..apis.testing import test
-
-    return test(
+    scores = test(
         args.config,
         args.checkpoint,
         args.data_root,
-        drop=args.drop,
-        work_dir=args.work_dir,
-        amp=args.amp,
-        launcher=args.launcher,
-        verbose=args.verbose,
-        **_shared_options(args),
-    )
-
-
-def _shared_options(args: argparse.Namespace) -> dict[str, Any]:
-    return dict(
+        untrained=args.untrained,
         split=args.split,
         out=args.out,
+        drop=args.drop,
         in_order=args.in_order,
         encoder=chosen_encoder(args, args.device),
         refine=not args.no_refine,
@@ -86,6 +62,12 @@ def _shared_options(args: argparse.Namespace) -> dict[str, Any]:
         show_format=args.show_format,
         metrics=args.metrics,
         any_answer=args.any_answer,
+        work_dir=args.work_dir,
+        amp=args.amp,
         device=args.device,
+        launcher=args.launcher,
+        verbose=args.verbose,
         cfg_options=cfg_options(args),
     )
+    if scores and is_main_process():
+        print(json.dumps(scores, indent=1) if args.json else format_scores(scores))

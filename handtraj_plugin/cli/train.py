@@ -3,6 +3,8 @@
 import argparse
 from typing import Any
 
+from .ask import chosen_encoder
+from .extract import add_encoder_options
 from .options import add_config_command, add_run_options, cfg_options, prepare_process
 
 
@@ -21,6 +23,7 @@ def add_parser(commands: Any) -> None:
         help="continue from CKPT; alone or with auto, continue the run in the work folder",
     )
     parser.add_argument("--allow-overlap", action="store_true", help="accept validation clips that are also trained on")
+    add_encoder_options(parser)
     add_run_options(parser)
     parser.set_defaults(run=run)
 
@@ -39,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
         load_from=args.load_from,
         reset_heads=args.reset_heads,
         resume=args.resume,
+        encoder=chosen_encoder(args, args.device),
         amp=args.amp,
         device=args.device,
         allow_overlap=args.allow_overlap,

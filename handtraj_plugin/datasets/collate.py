@@ -20,6 +20,15 @@ def _padded(arrays: Sequence[np.ndarray], length: int, fill: float = 0) -> torch
     return torch.from_numpy(batch)
 
 
+def _with_mask(name: str, arrays: Sequence[np.ndarray], length: int) -> dict[str, torch.Tensor]:
+    valid = [np.ones(len(array), bool) for array in arrays]
+    return {name: _padded(arrays, length), f"{name}_mask": _padded(valid, length)}
+
+
+def question_inputs(tokens: Sequence[np.ndarray]) -> dict[str, torch.Tensor]:
+    return _with_mask("text", tokens, max(map(len, tokens)))
+
+
 def _number(name: str) -> int:
     return zlib.crc32(name.encode(errors="replace"))
 
@@ -39,10 +48,9 @@ def nlq_collate(clips: Sequence[dict], round_steps: int = 1) -> dict:
     anew for each length.
     """
     videos, texts = [clip["video"] for clip in clips], [text for clip in clips for text in clip["texts"]]
-    steps, inputs = -(-max(map(len, videos)) // round_steps) * round_steps, {}
-    for name, arrays, length in ("video", videos, steps), ("text", texts, max(map(len, texts))):
-        inputs[name] = _padded(arrays, length)
-        inputs[f"{name}_mask"] = _padded([np.ones(len(array), bool) for array in arrays], length)
+    steps = -(-max(map(len, videos)) // round_steps) * round_steps
+    inputs = _with_mask("video", videos, steps) | question_inputs(texts)
+    inputs["step_sec"] = torch.tensor([clip["grid"].step_sec for clip in clips])
     for name in clips[0]:
         if f"{name}_mask" in clips[0]:
             inputs |= {key: _padded([clip[key] for clip in clips], steps) for key in (name, f"{name}_mask")}

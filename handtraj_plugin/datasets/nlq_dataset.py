@@ -66,20 +66,26 @@ def clip_results(
 class NLQDataset(Dataset):
     """An index is a query. The queries of a batch that share a clip are loaded and transformed together.
 
-    ``data_prefix`` is ``DataRoot``'s; a key of your own needs a transform of your own. ``ann_file`` is relative to
-    ``data_root`` unless absolute. ``step_sec`` applies to video features whose step is not given otherwise, and
-    with ``centred_rows`` each row of other people's features stands for the middle of its step. With
-    ``shuffle_hands``, a control, each clip gets another clip's hands. ``clips`` keeps only those clips.
-
-    With ``skip_flawed``, answers that nothing can find are no fault. Training leaves them out, as ``skipped``; in
-    ``test_mode``, by default any split but ``train``, they stay, to be scored as misses. ``allow_misfit`` accepts
-    features and streams whose times don't fit their clip's, and features of another method than a checkpoint's.
-    Up to ``memory_mb`` of features stay in the main process's
-    memory once read; with ``unpack``, large compressed ones are kept unpacked in the cache folder.
-
     The pipeline gets ``queries``, ``video``, ``texts``, ``grid``, ``stored_step_sec``, ``hands_path``, ``hands_format``
     and ``<part>_dir`` for each part; ``embeddings`` where frames and text share a space; and where there are labels,
     ``spans_sec``, NaN for what never happens, and each question's ``other_spans_sec``.
+
+    Args:
+        data_root: The folder of annotations, features and streams.
+        split: ``train``, ``val`` or ``test``.
+        ann_file: In the place of the split's own, relative to ``data_root`` unless absolute.
+        data_prefix: Where the parts lie: see ``DataRoot``. A key of your own needs a transform of your own.
+        step_sec: For video features whose step is not given otherwise.
+        centred_rows: Each row of other people's features stands for the middle of its step.
+        pipeline: The transforms.
+        shuffle_hands: A control, in which each clip gets another clip's hands.
+        queries: Annotations that have been read already.
+        clips: Keep only these clips.
+        skip_flawed: Answers that nothing can find are no fault. Training leaves them out, as ``skipped``.
+        test_mode: Such answers stay, to be scored as misses. By default, in any split but ``train``.
+        allow_misfit: Accept a mismatch: times that don't fit their clip's, or another method than a checkpoint's.
+        memory_mb: This much of the features stays in the main process's memory once read.
+        unpack: Keep large compressed features unpacked in the cache folder.
     """
 
     def __init__(
@@ -154,7 +160,7 @@ class NLQDataset(Dataset):
         kind = self.joined.meta.kind
         return kind is not None and kind == self.text.meta.kind and bool(self.text.meta.extra.get("embeddings"))
 
-    def wordings(self, most: int = 2**15) -> np.ndarray:
+    def question_embeddings(self, most: int = 2**15) -> np.ndarray:
         """The embeddings of the distinct questions, or of ``most`` of them, for a dataset that ``shares_space``."""
         uids = list({query.text: query.uid for query in self.queries}.values())
         return np.stack([self._embedding(uid) for uid in uids[:: -(-len(uids) // most)]])

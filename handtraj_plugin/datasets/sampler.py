@@ -24,6 +24,10 @@ class ClipBatchSampler(Sampler[list[int]]):
 
     If the sampler shuffles, a batch is made of runs of up to ``queries_per_clip`` queries of one clip, and a few
     batches repeat where that gives every rank as many. If not, a batch is one clip, and no query repeats.
+
+    Args:
+        batch_size: The queries in a batch, at most. The loader's own is passed on.
+        queries_per_clip: The length of a run. Its queries share the work on their clip.
     """
 
     def __init__(self, sampler: Any, batch_size: int, queries_per_clip: int = 1) -> None:
@@ -57,7 +61,9 @@ class ClipBatchSampler(Sampler[list[int]]):
 class WholeClipSampler(Sampler[list[int]]):
     """For training: a batch is the queries of one clip, or ``batch_size`` of them where it has more.
 
-    An epoch goes through the data again until it has ``min_batches``, so that a few clips get enough updates.
+    Args:
+        batch_size: The loader's own is passed on.
+        min_batches: An epoch goes through the data again until it has this many, so that few clips get enough updates.
     """
 
     def __init__(self, sampler: Any, batch_size: int, min_batches: int = 1) -> None:

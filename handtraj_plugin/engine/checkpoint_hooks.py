@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.dist import is_main_process
-from mmengine.hooks import CheckpointHook, Hook
+from mmengine.hooks import CheckpointHook, EMAHook, Hook
 from mmengine.runner import BaseLoop, Runner
 from torch import as_tensor
 
@@ -52,7 +52,7 @@ def _make_plain(runner: Runner, checkpoint: dict) -> None:
     meta.pop("cfg", None)
     meta.update(format_version=FORMAT_VERSION, record=record_of(runner.cfg))
     if isinstance(model, BaseLocalizer):
-        checkpoint["taught"] = model.fallback.moments
+        checkpoint["taught"] = model.novelty.statistics
         if private := model.private_state(training=True):
             meta["private"] = write_private(_checkpoint_folder(runner), as_content(private), ".pth")
     plain: dict[str, Any] = dict(best_score=float, best_ckpt=os.path.basename, keep_ckpt_ids=list)
@@ -80,6 +80,9 @@ class AtomicCheckpointHook(Hook):
     """Saves ``last.pth`` after each epoch, and ``best.pth`` when the validation figure ``save_best`` rises.
 
     Each appears whole or not at all, and loads with ``weights_only=True``. Only ``last.pth`` can be resumed.
+
+    Args:
+        save_best: The key of a logged metric, or None to save no ``best.pth``.
     """
 
     priority = "VERY_LOW"  # after EMAHook has added its part
@@ -142,8 +145,11 @@ class AtomicCheckpointHook(Hook):
 class CheckedLoadHook(Hook):
     """Lets the Runner load GroundNLQ's checkpoints and our older ones, and stops it from loading any that does not fit.
 
-    When training starts from ``load_from``, the new modules may be missing, and ``reset_heads`` leaves the two heads
-    out. A new run also tells the model's ``Fallback`` which questions it is taught.
+    When training starts from ``load_from``, the new modules may be missing.
+    Training also fits the model's ``NoveltyTest`` to its questions.
+
+    Args:
+        reset_heads: Leave the heads out of ``load_from``.
     """
 
     priority = "HIGHEST"  # before EMAHook copies the weights
@@ -170,9 +176,9 @@ class CheckedLoadHook(Hook):
         model, dataset = model_of(runner), runner.train_dataloader.dataset
         if isinstance(model, BaseLocalizer) and isinstance(dataset, NLQDataset) and not runner.iter:
             if dataset.shares_space:
-                model.fallback.teach(as_tensor(dataset.wordings()))
+                model.novelty.fit(as_tensor(dataset.question_embeddings()))
             else:
-                model.fallback.restore({})
+                model.novelty.restore({})
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         _make_plain(runner, checkpoint)  # whichever hook saves it
@@ -182,6 +188,9 @@ class CheckedLoadHook(Hook):
 
     def after_train(self, runner: Runner) -> None:
         _remove_unused_private_files(runner)
+        for hook in runner.hooks:
+            if isinstance(hook, EMAHook):  # a test that follows then scores the average, which checkpoints hold
+                hook._swap_ema_parameters()
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         loops = (runner._train_loop, runner._test_loop, runner._val_loop)

@@ -15,14 +15,16 @@ from mmengine.utils import import_modules_from_strings
 
 from .. import config_path
 from ..errors import InputError
-from ..registry import MODELS, parameters_of
+from ..registry import MODELS, SCOPE, parameters_of
 from .devices import default_device, half_precision
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
-_OPTIONAL_KEYS = (  # what the Runner reads, whether or not a config has it
+_OPTIONAL_KEYS = (  # what the Runner and the commands read, whether or not a config has it
     *inspect.signature(Runner).parameters,
     *("activation_checkpointing", "compile", "dataset", "find_unused_parameters", "model_wrapper_cfg"),
+    "post_processors",
 )
+ZERO_SHOT = "zero_shot"  # the config of the model without weights
 CHOSEN = "chosen_options"  # the config's list of the keys that ``cfg_options`` set
 ConfigSource: TypeAlias = str | Path | Config
 
@@ -69,6 +71,12 @@ def load_config(
     for loader in LOADERS:
         if cfg.get(loader):
             cfg.merge_from_dict({f"{loader}.dataset": copy.deepcopy(shared)})
+    for key, loop in ("val_cfg", "PredictorValLoop"), ("test_cfg", "PredictorTestLoop"):
+        if isinstance(cfg.get(key), dict):
+            cfg[key].setdefault("type", f"{SCOPE}.{loop}")
+    if steps := cfg.get("post_processors"):  # on a command line they can only be named
+        steps = [steps] if isinstance(steps, str | dict) else steps
+        cfg.post_processors = [dict(type=step) if isinstance(step, str) else step for step in steps]
     if amp and (half := half_precision(device or default_device())):
         cfg.model.amp = True if half == torch.bfloat16 else "float16"
     elif amp and not cfg.model.get("amp"):
@@ -102,13 +110,6 @@ def set_feature_widths(cfg: Config, features: Mapping[str, Any]) -> None:
             part[key] = features[key]
     if features.get("objects_dim") and (encoder := (cfg.model.get("stream_encoders") or {}).get("objects")):
         encoder.in_dim = features["objects_dim"]
-
-
-def ask_for_spans(cfg: Config, count: int) -> None:
-    """Raise ``max_spans`` to ``count`` wherever the model or a part has that option, unless the user has set it."""
-    if not any(key.endswith("max_spans") for key in cfg.get(CHOSEN, ())):
-        for part in _parts_with(cfg, "max_spans"):
-            part["max_spans"] = max(count, part.get("max_spans", count))
 
 
 def _parts_with(cfg: Config, option: str) -> list[dict]:

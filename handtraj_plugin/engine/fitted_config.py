@@ -14,18 +14,15 @@ from ..checkpoints.features import features_of
 from ..checkpoints.record import components, record_of, stored_record
 from ..errors import InputError
 from ..fileio.arrays import reading
+from ..models.options import FREE, WEIGHTLESS
+from ..registry import MODELS, TASK_UTILS
 from .config import CHOSEN, ConfigSource, load_config, set_feature_widths
 from .recorded_config import check_option, check_size, recorded_config
 
-#: Options that only decide what is made of the network's output. A config may set them as it likes.
-DECODING = re.compile(r"model\.head\.(max_spans|min_score|nms_sigma|same_moment|same_span)")
-_FREE = re.compile(
-    rf"{DECODING.pattern}|model\.(fallback\..*|exemplars\.weight|data_preprocessor.*)"
-    r"|model\.(.*(video|text)_dim|stream_encoders\.objects\.in_dim)"  # these follow the features
-)
 _NOT_ADOPTED = re.compile(r".*\.(shuffle_hands|presence_only|data_prefix\..*)")  # controls, and what the data is
 _PLACES = dict(
     model=["model"],
+    post_processors=["post_processors"],
     dataset=["test_dataloader.dataset", "val_dataloader.dataset"],
     training=["train_dataloader.dataset"],
 )
@@ -56,11 +53,12 @@ def fit_config(
     """
     given = record_of(cfg)
     stored = stored_record(checkpoint["meta"], given)
-    found = [one for part in ("model", "dataset", *["training"] * resuming) for one in differences(stored, given, part)]
+    parts = "model", "post_processors", "dataset", *["training"] * resuming
+    found = [one for part in parts for one in differences(stored, given, part)]
     shuffled = stored.get("training", {}).get("shuffle_hands") and not given.get("dataset", {}).get("shuffle_hands")
     if shuffled and not resuming and "train_dataloader" in cfg and not any("shuffle_hands" in one.key for one in found):
         found.append(Difference("dataset.shuffle_hands", True, False))
-    found = [one for one in found if not _FREE.fullmatch(one.key) and (resuming or ".data_prefix." not in one.key)]
+    found = [one for one in found if not FREE.fullmatch(one.key) and (resuming or ".data_prefix." not in one.key)]
     chosen = [one for one in found if _is_chosen(one.key, cfg)]
     adopted = [one for one in found if one not in chosen]
     if refused := [one for one in adopted if not _can_adopt(one)]:
@@ -70,7 +68,7 @@ def fit_config(
         raise InputError(f"{path}: was trained with {_listed(refused)}. {remedy}")
     with reading(path):
         for one in adopted:
-            check_option(one.key, one.stored)
+            check_option(one.key, one.stored, TASK_UTILS if one.key.startswith("post_processors") else MODELS)
             _adopt(cfg, one)
         if "state_dict" in checkpoint and any(one.key.startswith("model.") for one in adopted):
             set_feature_widths(cfg, features_of(checkpoint))
@@ -93,12 +91,12 @@ def _config_keys(key: str) -> Iterator[str]:
 
 def _is_chosen(key: str, cfg: Config) -> bool:
     part, dot, rest = key.partition(".")
-    keys = [f"{one}." for one in (*_config_keys(key), *[f"dataset{dot}{rest}"] * (part != "model"))]
+    keys = [f"{one}." for one in (*_config_keys(key), *[f"dataset{dot}{rest}"] * (part in ("dataset", "training")))]
     return any(a.startswith(f"{b}.") or b.startswith(a) for a in keys for b in cfg.get(CHOSEN, ()))
 
 
 def _can_adopt(one: Difference) -> bool:
-    if one.key == "model.exemplars":
+    if one.key in WEIGHTLESS or one.key.startswith("post_processors"):
         return True
     is_part = any(isinstance(value, dict) or any(components(value)) for value in (one.stored, one.given))
     return not (is_part or _NOT_ADOPTED.fullmatch(one.key))

@@ -7,7 +7,7 @@ import torch
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from torch import Tensor, nn
 
-from ..checkpoints.weights import NEW_MODULES
+from ..models import BaseLocalizer
 from ..registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS
 
 
@@ -15,7 +15,8 @@ from ..registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS
 class AsyncOptimWrapper(OptimWrapper):
     """Keeps the clipped gradient's norm as a tensor, where mmengine's wrapper copies it to the host in mid-step.
 
-    ``loss_scale`` is for float16, on any device: it scales the loss, and skips a step whose gradients overflow.
+    Args:
+        loss_scale: For float16, on any device. It scales the loss, and skips a step whose gradients overflow.
     """
 
     grad_norm: Tensor | None = None
@@ -53,7 +54,8 @@ class AsyncOptimWrapper(OptimWrapper):
 class NLQOptimConstructor(DefaultOptimWrapperConstructor):
     """Decays only linear and convolution weights, and scales the rate of the stream encoders and the neck.
 
-    ``paramwise_cfg`` is ``dict(new_lr_mult=...)``.
+    Args:
+        paramwise_cfg: ``dict(new_lr_mult=...)``, the factor on that rate.
     """
 
     def __init__(self, optim_wrapper_cfg: dict, paramwise_cfg: dict | None = None) -> None:
@@ -63,9 +65,10 @@ class NLQOptimConstructor(DefaultOptimWrapperConstructor):
 
     def add_params(self, params: list[dict], module: nn.Module, *_: object, **__: object) -> None:
         decayed = {id(layer.weight) for layer in module.modules() if isinstance(layer, nn.Linear | nn.Conv1d)}
+        new_weights = getattr(module, "new_weights", BaseLocalizer.new_weights)
         groups = defaultdict(list)
         for name, parameter in module.named_parameters():
-            groups[name.startswith(NEW_MODULES), id(parameter) in decayed].append(parameter)
+            groups[name.startswith(new_weights), id(parameter) in decayed].append(parameter)
         for (is_new, decays), members in sorted(groups.items()):
             lr = self.base_lr * (self.paramwise_cfg["new_lr_mult"] if is_new else 1)
             params.append(dict(params=members, lr=lr) | ({} if decays else dict(weight_decay=0.0)))

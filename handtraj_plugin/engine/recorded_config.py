@@ -16,7 +16,7 @@ from ..checkpoints.record import OF_ONE_RUN, registered, stored_record
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..limits import MAX_CLIP_SEC
-from ..registry import DATASETS, FUNCTIONS, METRICS, MODELS, SCOPE, TRANSFORMS, build
+from ..registry import DATASETS, FUNCTIONS, METRICS, MODELS, SCOPE, TASK_UTILS, TRANSFORMS, build
 
 _WORD = re.compile(r"([\w@ -]|(?<=\d)\.(?=\d)){0,64}")  # a dot only inside a number, as in R1@0.5
 _LIMITS = {  # by how an option's name ends; the first that fits
@@ -32,7 +32,7 @@ logger = logging.getLogger("handtraj_plugin")
 
 
 def recorded_config(path: str | Path, checkpoint: Mapping[str, Any]) -> Config:
-    """The recorded model, test loader and metric, on the shipped runtime. It cannot train."""
+    """The recorded model, post-processors, test loader and metric, on the shipped runtime. It cannot train."""
     record = stored_record(checkpoint["meta"])
     if not record.get("model") or not record.get("dataset"):
         raise InputError(f"{path}: does not record its model; give also the config that it was trained with")
@@ -47,6 +47,7 @@ def recorded_config(path: str | Path, checkpoint: Mapping[str, Any]) -> Config:
         check_option("model", model, MODELS)
         check_option("dataset", {key: value for key, value in dataset.items() if key != "pipeline"}, DATASETS)
         check_option("dataset.pipeline", dataset.get("pipeline", []), TRANSFORMS)
+        check_option("post_processors", steps := record.get("post_processors", []), TASK_UTILS)
         check_option("loader", loader, FUNCTIONS)
         check_option("evaluator", evaluator, METRICS)
         if "state_dict" in checkpoint:  # an exported model's network is never built in memory
@@ -60,7 +61,7 @@ def recorded_config(path: str | Path, checkpoint: Mapping[str, Any]) -> Config:
     )
     base = data["test_dataloader"]
     dataset = {key: base["dataset"][key] for key in ("data_root", "split", "step_sec")} | dataset
-    own = dict(model=model, test_dataloader=base | loader | dict(dataset=dataset), test_cfg={})
+    own = dict(model=model, post_processors=steps, test_dataloader=base | loader | dict(dataset=dataset), test_cfg={})
     cfg = Config(runtime | own | dict(test_evaluator=evaluator or data["test_evaluator"]), format_python_code=False)
     object.__setattr__(cfg, "_filename", str(path))  # for messages; given to Config, the file would be read as text
     return cfg

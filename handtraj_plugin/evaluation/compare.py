@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import Prediction, Query
-from ..structures.query import conditions
+from ..structures.prediction import conditions
 from .bootstrap import paired_interval
 from .groups import break_down
 from .recall import align, by_question, count_missing, marked, remarks

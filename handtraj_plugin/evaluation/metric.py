@@ -1,7 +1,7 @@
 """Recall and mean IoU for mmengine's validation and test loops."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -26,9 +26,14 @@ _Result = tuple[Query | None, Prediction]
 class NLQMetric(BaseMetric):
     """Scores data samples that hold a ``prediction`` and, unless ``ann_file`` gives the answers, a ``query``.
 
-    With ``out_file``, the predictions are also written as a challenge file. After ``evaluate``, every rank has them
-    in ``predictions``, and the full table in ``scores`` (None for a split without answers). ``more_metrics`` come
-    beside the benchmark's own, and ``any_answer`` is as in ``evaluate``.
+    It changes no prediction. After ``evaluate``, every rank has them in ``predictions``, and the full table in
+    ``scores``, which is None for a split without answers.
+
+    Args:
+        ann_file: The annotations to score against.
+        out_file: Where to write the predictions, as a challenge file.
+        more_metrics: Names such as ``R1@0.7``, beside the benchmark's own.
+        any_answer: As ``--any-answer`` and ``--no-any-answer``. By default the benchmark decides.
     """
 
     default_prefix = "nlq"
@@ -49,8 +54,6 @@ class NLQMetric(BaseMetric):
         self.out_file, self.more_metrics, self.any_answer = out_file, metric_names(more_metrics), any_answer
         self.scores: dict[str, Any] | None = None
         self.predictions: list[Prediction] = []
-        #: Each makes new predictions of all those of a split, before they are written and scored.
-        self.finishers: list[Callable[[list[Prediction]], list[Prediction]]] = []
         self._queries = read_annotations(ann_file) if ann_file else None
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
@@ -67,8 +70,6 @@ class NLQMetric(BaseMetric):
     def compute_metrics(self, results: list[_Result]) -> dict[str, float]:
         """The figures for the log: each metric overall, R1 for each group, R1@0.3 for each template, and the gates."""
         self.predictions = [prediction for _, prediction in results]
-        for finish in self.finishers:
-            self.predictions = finish(self.predictions)
         self.scores = None
         queries = self._queries or [query for query, _ in results if query]
         if self.out_file and is_main_process():

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..fileio.benchmark_registry import NLQ_METRICS
 from ..structures import Prediction, Query, all_answers, span_iou
-from ..structures.query import conditions
+from ..structures.prediction import conditions
 from .absence import absence
 from .groups import break_down, sections
 from .precision import THRESHOLDS, average_precision

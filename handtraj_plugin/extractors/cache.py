@@ -15,13 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from ..fileio.features import FeatureMeta
 from ..fileio.video_sources import fits
-from ..structures import HandTrack
+from ..structures import Clip, HandTrack, TimeGrid
 from ..video.finding import video_stem
 from ..video.origin import identity
 from ..video.reader import READER_VERSION, open_video
-from .encoded_clip import EncodedClip
 from .entries import Entries, Entry
 from .hands import HandDetector
 from .provenance import provenance
@@ -32,7 +30,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-OnPart = Callable[[EncodedClip], object]
+OnPart = Callable[[Clip], object]
 _PART_SEC = 10.0  # of work, between two parts
 
 
@@ -67,7 +65,7 @@ class VideoCache:
         detector: HandDetector | None,
         progress: Progress | None = None,
         on_part: OnPart | None = None,
-    ) -> EncodedClip:
+    ) -> Clip:
         """As ``scan``, with a progress bar unless ``progress`` is given."""
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         name, hidden = video.name.encode(errors="replace").decode(), bool(progress) or None
@@ -76,7 +74,7 @@ class VideoCache:
         assert scan.features is not None
         return replace(self._clip(video, scan.features, scan.duration_sec), hands=scan.hands)
 
-    def begun(self, video: Path) -> EncodedClip | None:
+    def begun(self, video: Path) -> Clip | None:
         """The beginning of a video that ``handtraj index`` is encoding now, in another process."""
         if self._entries.is_being_filled(self._key(video, self.row_sec)) and 0 in (rows := self._known_rows(video)):
             return self._beginning(video, rows)
@@ -177,16 +175,16 @@ class VideoCache:
             rows |= dict(zip(nearest[is_row].tolist(), features[is_row], strict=True))
         return rows
 
-    def _beginning(self, video: Path, rows: dict[int, np.ndarray]) -> EncodedClip:
+    def _beginning(self, video: Path, rows: dict[int, np.ndarray]) -> Clip:
         features = np.stack([rows[row] for row in range(leading_rows(rows))])
         with open_video(video, 1) as opened:
             duration_sec = opened.declared_sec or len(features) * self.row_sec
         return replace(self._clip(video, features, duration_sec), is_partial=True)
 
-    def _clip(self, video: Path, features: np.ndarray, duration_sec: float) -> EncodedClip:
+    def _clip(self, video: Path, features: np.ndarray, duration_sec: float) -> Clip:
         assert self._encoder is not None
-        meta = FeatureMeta(self._encoder.kind, self.row_sec, {"method": self.method})
-        return EncodedClip(video_stem(video), features, meta, None, video, duration_sec)
+        grid = TimeGrid(len(features), self.row_sec)
+        return Clip(video_stem(video), features, grid, duration_sec, self._encoder.kind, self.method, video=video)
 
     def _key(self, video: Path, row_sec: float | None) -> str:
         """Of the features at a step, or with None of single frames."""

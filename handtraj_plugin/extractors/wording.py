@@ -15,8 +15,12 @@ _PICKS = (
     rf"(?P<kept>),? (?:for )?(?:the )?(?:very )?{_ORDINAL} time\b",
     rf"(?P<kept>)(?<!\bthe)(?<!\bat),? {_ORDINAL}(?: seen$|$|(?= \w+ed$))",
 )
-_LINK = r"(?:(?:right|just|immediately|straight|directly) )?(?<!look )(?<!looking )(?P<link>before|after)"
-_CLAUSES = (rf"(?P<main>.+?),? {_LINK} (?P<clause>.+)", rf"{_LINK} (?P<clause>[^,]+), (?P<main>.+)")
+# After these, "before" and "after" are part of a name or of a verb: "the after shave", "looking after the dog".
+_NO_LINK = ("the", "a", "an", "my", "our", "your", "his", "their", "some", "of", "and", "or", "look", "looking")
+_LINK = "".join(rf"(?<!\b{word} )" for word in _NO_LINK)
+_LINK = rf"(?:(?:right|just|immediately|straight|directly) )?{_LINK}(?P<link>before|after)"
+_NOW = r"where(?:'s| is| are) (?!.* (?:i|l|we) )"  # a thing's present place has no order, unless a clause follows
+_CLAUSES = (rf"(?!{_NOW})(?P<main>.+?),? {_LINK} (?P<clause>.+)", rf"{_LINK} (?P<clause>[^,]+), (?P<main>.+)")
 _LEFT = rf"(?!when\b)(?:.+ )?(?:did|have) {_I} (?:leave|left) .+"
 _ANYTHING = r"\w+ing(?: up| out| down)? something(?: next)?|what (?:happened|came)(?: next)?"
 _PRONOUN = r"\b(?:it|them)\b"

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import TRAINED, UNTRAINED, Prediction, Query
-from ..structures.query import conditions
+from ..structures.prediction import conditions
 from .arrays import reading
 from .atomic import write_text
 from .benchmark_registry import OWN_LABELS, Submission, benchmark_of, benchmarks

@@ -1,18 +1,17 @@
 """The networks. They take and return tensors, and read no files."""
 
-from .backbones.groundnlq import GroundNLQBackbone
-from .backbones.match import MatchBackbone
-from .backbones.objects import ObjectEncoder
-from .backbones.trajectory import TrajectoryEncoder
-from .heads.match_head import MatchHead
-from .heads.segment_head import SegmentHead
-from .localizers.base import BaseLocalizer
-from .localizers.by_backbone import NLQLocalizer
-from .localizers.groundnlq import GroundNLQ
-from .localizers.match import Match
-from .localizers.untrained import Untrained
-from .necks.gated_fusion import GatedTrajectoryFusion
+from .base import BaseLocalizer
+from .groundnlq.backbone import GroundNLQBackbone
+from .groundnlq.head import SegmentHead
+from .groundnlq.model import GroundNLQ
+from .hands.trajectory_encoder import TrajectoryEncoder
+from .hands.trajectory_fusion import GatedTrajectoryFusion
+from .match.backbone import MatchBackbone
+from .match.head import MatchHead
+from .match.model import Match
+from .objects import ObjectEncoder
 from .preprocessor import NLQDataPreprocessor
+from .zero_shot.model import ZeroShot
 
 __all__ = [
     "BaseLocalizer",
@@ -23,9 +22,8 @@ __all__ = [
     "MatchBackbone",
     "MatchHead",
     "NLQDataPreprocessor",
-    "NLQLocalizer",
     "ObjectEncoder",
     "SegmentHead",
     "TrajectoryEncoder",
-    "Untrained",
+    "ZeroShot",
 ]

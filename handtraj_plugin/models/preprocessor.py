@@ -21,8 +21,9 @@ def bucket(steps: int) -> int:
 class NLQDataPreprocessor(BaseDataPreprocessor):
     """Moves a batch to the device, and with ``buckets`` pads it to one of a few lengths, which changes no answer.
 
-    That is the default off the CPU, since cuDNN plans attention and convolutions anew for each shape.
-    ``non_blocking`` holds only for CUDA. Apple's GPU would read a batch before its copy has finished.
+    Args:
+        buckets: By default on, except on a CPU. cuDNN plans attention and convolutions anew for each shape.
+        non_blocking: It holds only for CUDA. Apple's GPU would read a batch before its copy has finished.
     """
 
     def __init__(self, *, buckets: bool | None = None, non_blocking: bool = True) -> None:

@@ -16,7 +16,7 @@ from ..evaluation.printing import escaped
 from ..evaluation.recall import marked
 from ..fileio.atomic import atomic_write
 from ..structures import HAND_BONES, HandTrack, span_iou
-from ..structures.query import conditions
+from ..structures.prediction import conditions
 from .case import Case, Still
 
 _WIDTH, _MARGIN, _GAP = 7.0, 0.62, 0.04  # inches: a page's two columns

@@ -13,7 +13,7 @@ from ..video.origin import fingerprint
 from .job import Job
 
 if TYPE_CHECKING:
-    from ..search.library import Library, NamedProgress
+    from ..inference.library import Library, NamedProgress
 
 WATCH_SEC = 2.0
 _WATCH_SHARE = 0.02  # of the time at most, since a large or remote folder is slow to list

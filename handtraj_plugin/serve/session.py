@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..inference.library import Library
 from ..report.timelines import prediction_lanes
-from ..search.library import Library
 from .folder import Folder
 from .labelling import Labelling
 from .models import Models
@@ -58,7 +58,7 @@ class Session:
         """Fingerprints are taken first, so that a moment is never given that of a file which has replaced its own."""
         contents = self.folder.contents()
         answer = self.library.ask(question, refine=refine)
-        lanes = {video: prediction_lanes(prediction) for video, prediction in answer.predictions.items()}
+        lanes = {video: prediction_lanes(prediction) for video, prediction in answer.by_clip.items()}
         return {
             "question": question,
             "is_final": answer.is_final,

@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..fileio.annotations import Label, write_labels
 from ..fileio.clip_ids import clip_uids
 from ..fileio.data_root import DataRoot
+from ..fileio.features import FeatureMeta
 from ..fileio.hands import write_hands
 from . import learn
 from .folder import Folder
@@ -76,7 +77,7 @@ class Training:
             root.video.write(clip_uid, clip.features)
             if clip.hands:
                 write_hands(root.hands_path(clip_uid), clip.hands)
-        root.video.write_meta(clip.meta)
+        root.video.write_meta(FeatureMeta(clip.kind, clip.grid.step_sec, {"method": clip.method}))
         extract_text(root, library.encoder)
         return clip.hands is not None
 

@@ -5,8 +5,10 @@ where valid.
 """
 
 from .._lazy import lazy_exports
+from .clip import Clip
 from .hand_track import HAND_BONES, NUM_JOINTS, HandTrack
-from .query import TRAINED, UNTRAINED, Prediction, Query, all_answers
+from .prediction import TRAINED, UNTRAINED, Moment, Prediction
+from .query import Query, all_answers
 from .spans import soft_nms, span_iou
 from .time_grid import TimeGrid
 
@@ -16,7 +18,9 @@ __all__ = [
     "NUM_JOINTS",
     "TRAINED",
     "UNTRAINED",
+    "Clip",
     "HandTrack",
+    "Moment",
     "Prediction",
     "Query",
     "TimeGrid",

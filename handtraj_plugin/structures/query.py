@@ -1,4 +1,4 @@
-"""A question about a clip, and a model's answer to it."""
+"""A question about a clip."""
 
 import re
 from collections import defaultdict
@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-
-TRAINED, UNTRAINED = "trained", "untrained"  # what gave an answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +21,10 @@ class QueryId:
     def uid(self) -> str:
         """The key of the query's text features, unique within a split."""
         return f"{self.annotation_uid}_{self.query_idx}"
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        return dict(clip_uid=self.clip_uid, annotation_uid=self.annotation_uid, query_idx=self.query_idx)
 
 
 def split_uid(uid: str) -> tuple[str, int] | None:
@@ -52,6 +54,10 @@ class Query(QueryId):
     split: str | None = None  # in a file that holds several
     published_id: int | str | None = None  # in a benchmark whose ids are not Ego4D's
     ratings: tuple[tuple[int, tuple[float, ...]], ...] = ()  # for highlights: a stretch's number, and its ratings
+
+    # Its features, on the way to a predictor.
+    tokens: np.ndarray | None = field(default=None, compare=False, repr=False)  # (L, C)
+    embedding: np.ndarray | None = field(default=None, compare=False, repr=False)  # (C,), in the frames' space
 
     @property
     def is_labelled(self) -> bool:
@@ -83,26 +89,3 @@ def all_answers(queries: Sequence[Query]) -> list[np.ndarray]:
         shared[key] += [] if query.flaw() else spans
     unique = (dict.fromkeys(map(tuple, spans + shared[key])) for key, spans in zip(keys, own, strict=True))
     return [np.array(list(spans), float).reshape(-1, 2) for spans in unique]
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Prediction(QueryId):
-    """Ranked answers to one query, with what a report shows about them."""
-
-    spans_sec: np.ndarray  # (K, 2), best first; K may be 0
-    scores: np.ndarray | None = None  # (K,)
-    timeline: np.ndarray | None = None  # scores in [0, 1] at even intervals from the clip's start to its end
-    gates: dict[str, list[float]] = field(default_factory=dict)  # by stream, the mean gate of each fusion block
-    source: str | None = None  # TRAINED or UNTRAINED; None in a file that does not say
-    confidence: float | None = None  # roughly the chance that the first span is right; None where it is not known
-    found: bool | None = None  # whether the model holds that it happens at all; None where it cannot tell
-    saliency: np.ndarray | None = None  # for highlights: a score for each stretch of the clip
-    in_order: bool = False  # the model was given the order in which the clip's questions happen
-    dropped: tuple[str, ...] = ()  # the streams that were hidden from the model
-
-
-def conditions(predictions: Sequence[Prediction]) -> dict[str, Any]:
-    """What sets these answers apart from ordinary ones: ``in_order`` and ``dropped``, each only if it applies."""
-    dropped = sorted({stream for prediction in predictions for stream in prediction.dropped})
-    marks = {"in_order": any(prediction.in_order for prediction in predictions), "dropped": dropped}
-    return {name: value for name, value in marks.items() if value}

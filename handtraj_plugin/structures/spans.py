@@ -13,7 +13,7 @@ def span_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def soft_nms(
     spans: np.ndarray, scores: np.ndarray, *, max_spans: int = 5, sigma: float = 0.75, min_score: float = 0.001
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Gaussian soft-NMS that stops after ``max_spans``. Returns the indices kept, best first, and their scores."""
+    """Gaussian Soft-NMS that stops after ``max_spans``. Returns the indices kept, best first, and their scores."""
     remaining = np.array(scores, dtype=np.float64)
     kept: list[int] = []
     kept_scores: list[float] = []

@@ -8,17 +8,16 @@ import numpy as np
 import pytest
 import torch
 
+from handtraj_plugin import NLQInferencer
 from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.apis import train
 from handtraj_plugin.apis.study import study
-from handtraj_plugin.apis.untrained import test_untrained
 from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import write_hands
 from handtraj_plugin.fileio.predictions import read_predictions
-from handtraj_plugin.search.trained_model import TrainedModel
-from handtraj_plugin.structures import HandTrack
+from handtraj_plugin.structures import Clip, HandTrack, Query, TimeGrid
 
 QUICK = {"model.backbone.width": 32, "train_cfg.max_epochs": 2, "train_dataloader.batch_sampler.min_batches": 40}
 QUICK |= {"optim_wrapper.optimizer.lr": 6e-3, "param_scheduler.0.end": 1, "param_scheduler.1.begin": 1}
@@ -70,7 +69,7 @@ def answers(checkpoint, root, folder, **options):
     """By the untrained model without a checkpoint."""
     out = folder / "answers.json"
     if checkpoint is None:
-        return test_untrained(root, out=out, **options), read_predictions(out)
+        return run_test(data_root=root, untrained=True, out=out, **options), read_predictions(out)
     return run_test(checkpoint, data_root=root, out=out, progress=False, **options), read_predictions(out)
 
 
@@ -115,16 +114,17 @@ def test_a_taught_question_gets_the_trained_answer_in_any_scene(handtraj, taught
 @pytest.mark.parametrize("padded", [False, True])  # as on a GPU
 def test_the_timelines_that_rank_a_folder_are_those_of_the_answers(taught, padded):
     root, checkpoint = taught
-    model, store = TrainedModel(None, checkpoint), FeatureStore(root / "video")
-    kitchen, model.model.data_preprocessor.buckets = store.read("test0"), padded
-    clips = [model.encode(video) for video in (kitchen, store.read("test1")[:37], 0 * kitchen)]
-    text = model.encode_texts([code("mug")[None]], code("mug")[None])
-    assert (clips[1].encoded.frames.mask.shape[1] > 37) == padded
+    predictor, store = NLQInferencer(checkpoint=checkpoint).predictor, FeatureStore(root / "video")
+    model, kitchen = predictor.model, store.read("test0")
+    model.data_preprocessor.buckets, predictor.post_processors = padded, []
+    clips = [Clip("", x, TimeGrid(len(x), 0.5), 30) for x in (kitchen, store.read("test1")[:37], 0 * kitchen)]
+    query = Query(clip_uid="", annotation_uid="", query_idx=0, text="", tokens=code("mug")[None], embedding=code("mug"))
+    encoded = [(predictor.encoded(model, clip), clip.grid) for clip in clips]
+    assert (encoded[1][0].frames.mask.shape[1] > 37) == padded
     with torch.autocast("cpu"):  # a caller's own
-        timelines = model.timelines(clips, text)
+        timelines = model.timelines(encoded, predictor.questions(model, [query]))
     for clip, [timeline] in zip(clips, timelines, strict=True):
-        [found] = model.answer(clip, read_annotations(root / "annotations/test.csv")[:1], text)
-        np.testing.assert_allclose(timeline, found.timeline, atol=1e-5)
+        np.testing.assert_allclose(timeline, predictor([clip], [query])[0].timeline, atol=1e-5)
 
 
 def test_both_answers_are_listed_and_scores_tell_which_clips_have_none(taught, tmp_path):
@@ -145,7 +145,7 @@ def test_hands_raise_accuracy_by_telling_a_motion_from_its_reverse(tmp_path):
     assert hands["R1@0.3"] > 90 and max(without["R1@0.3"], shuffled["R1@0.3"]) < 70
     assert hands["against"]["small/match"]["R1@0.3"]["interval"][0] > 0
     with pytest.raises(InputError, match=r"no untrained score.*of other.*of toy"):
-        test_untrained(root)
+        run_test(data_root=root, untrained=True)
 
 
 def test_a_study_holds_out_each_video_resumes_and_redoes_what_changed(handtraj, tmp_path):

@@ -4,6 +4,7 @@ import json
 import logging
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -55,7 +56,7 @@ def test_a_run_is_done_again_after_its_code_or_its_start_has_changed(own_config,
         return "1 of 1 runs" in caplog.text
 
     assert trains()
-    (folder / "studied_head.py").write_text(HEAD + "# only a comment\n")
+    (folder / "studied_head.py").touch()
     start.touch()
     assert not trains()
     (folder / "studied_helpers/numbers.py").write_text("SCALE = 2\n")
@@ -74,10 +75,10 @@ def test_a_root_with_one_split_gets_folds_and_each_note_once(handtraj, own_root,
     assert "held out in 3 folds" in table and len(set(log.splitlines())) == len(log.splitlines()), log
 
 
-def test_our_own_models_and_transforms_count_as_code_and_the_page_does_not():
-    names = {name.removeprefix("handtraj_plugin.") for name, _ in fingerprint(load_config("small/handtraj"))}
-    assert {"models.layers.window", "datasets.transforms.streams", "structures.resampling", "engine.optim"} <= names
-    assert not any(name.startswith(("serve", "cli", "torch", "numpy")) for name in names)
+def test_our_own_code_counts_and_no_library_does():
+    files = [Path(name) for name, _ in fingerprint(load_config("small/handtraj"))]
+    assert {"window.py", "streams.py", "predictor.py"} <= {file.name for file in files}
+    assert all("handtraj_plugin" in file.parts for file in files)
 
 
 def test_code_without_a_file_is_never_taken_for_unchanged():

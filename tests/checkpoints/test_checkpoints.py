@@ -7,6 +7,7 @@ import pytest
 import torch
 from mmengine.runner import Runner
 
+from handtraj_plugin import NLQInferencer
 from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.apis import train
 from handtraj_plugin.checkpoints.reading import read_checkpoint
@@ -15,8 +16,7 @@ from handtraj_plugin.errors import InputError
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.hands import read_hands, write_hands
 from handtraj_plugin.fileio.predictions import read_predictions
-from handtraj_plugin.search.trained_model import TrainedModel
-from handtraj_plugin.structures import Query
+from handtraj_plugin.structures import Clip, Query, TimeGrid
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_files_that_are_no_checkpoints(handtraj, checkpoint, data_root, tiny_fla
 
     stored = torch.load(checkpoint, weights_only=True)
     torch.save(stored | {"extra": Touch()}, tmp_path / "objects.pth")
-    torch.save(stored | {"meta": {"format_version": 3}}, tmp_path / "future.pth")
+    torch.save(stored | {"meta": {"format_version": 99}}, tmp_path / "future.pth")
     torch.save(torch.ones(3), tmp_path / "tensor.pth")
     stored["state_dict"]["head.reg_scales"][0] = torch.nan
     torch.save(stored, tmp_path / "nan.pth")
@@ -110,11 +110,13 @@ def test_groundnlqs_checkpoint_is_tested_and_fine_tuned_as_it_is(samples, own_ro
 
 def test_a_version_1_checkpoint_still_answers_and_resumes(samples, data_root, tmp_path):
     sample = json.loads((samples / "v1/checkpoint.json").read_text())
-    model = TrainedModel("small/handtraj", samples / "v1/checkpoint.pth", cfg_options=sample["options"])
+    predictor = NLQInferencer("small/handtraj", samples / "v1/checkpoint.pth", cfg_options=sample["options"]).predictor
     video, text = (np.sin(np.arange(rows * 32, dtype=np.float32)).reshape(rows, 32) for rows in (20, 3))
-    query = Query(clip_uid="c", annotation_uid="a", query_idx=0, text="?")
-    clip = model.encode(video, hands=read_hands(samples / "v1/hands.npz"))
-    [answer] = model.answer(clip, [query], model.encode_texts([text]))
+    query = Query(clip_uid="c", annotation_uid="a", query_idx=0, text="?", tokens=text)
+    grid = TimeGrid(20, 16 / 30)
+    [answer] = predictor(
+        [Clip("c", video, grid, grid.duration_sec, hands=read_hands(samples / "v1/hands.npz"))], [query]
+    )
     np.testing.assert_allclose(answer.spans_sec, sample["spans_sec"], atol=1e-3)
 
     shutil.copy(samples / "v1/checkpoint.pth", tmp_path / "last.pth")

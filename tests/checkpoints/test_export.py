@@ -8,9 +8,10 @@ import onnx
 import pytest
 import torch
 
+from handtraj_plugin import config_names
 from handtraj_plugin.apis import export, train
 from handtraj_plugin.apis import test as run_test
-from handtraj_plugin.checkpoints.onnx_file import META_KEY, Session, flatten
+from handtraj_plugin.checkpoints.onnx_file import META_KEY, Session
 from handtraj_plugin.checkpoints.onnx_graph import to_onnx
 from handtraj_plugin.checkpoints.record import record_of
 from handtraj_plugin.engine.config import load_config
@@ -104,7 +105,7 @@ def test_match_trained_without_embeddings_ignores_them(match, shared_root, tmp_p
 
 def test_long_clips_are_answered_a_few_queries_at_a_time(match, data_root, tmp_path, monkeypatch):
     expected = answers(match[1], data_root, tmp_path)
-    monkeypatch.setattr("handtraj_plugin.models.Match.steps_per_pass", 300)
+    monkeypatch.setattr("handtraj_plugin.engine.exported._STEPS_PER_PASS", 300)
     assert_alike(answers(match[1], data_root, tmp_path), expected)
 
 
@@ -115,7 +116,7 @@ def scrambled(config, **options):
     model = build(MODELS, cfg.model).eval()
     for parameter in model.parameters():  # or the branches that start at zero would hide faults
         parameter.data += 0.2 * torch.randn_like(parameter)
-    return model, dict(format_version=2, record=record_of(cfg))
+    return model, dict(format_version=3, record=record_of(cfg))
 
 
 def test_any_sizes_and_the_live_model_is_as_before():
@@ -139,19 +140,28 @@ def test_any_sizes_and_the_live_model_is_as_before():
         inputs["text_mask"] = torch.arange(tokens) <= torch.randint(tokens, (queries, 1))
         cases.append(inputs | dict(clip_index=torch.zeros(queries, dtype=torch.long)))
     with torch.no_grad():
-        before = flatten(model.outputs(cases[20]))
+        before = model.graph_outputs(cases[20])
         session = Session(to_onnx(model, meta))
-        torch.testing.assert_close(flatten(model.outputs(cases[20])), before, atol=0, rtol=0)
+        torch.testing.assert_close(model.graph_outputs(cases[20]), before, atol=0, rtol=0)
         for inputs in cases:
-            torch.testing.assert_close(session.run(inputs), flatten(model.outputs(inputs)), atol=1e-4, rtol=1e-4)
+            torch.testing.assert_close(session.run(inputs), model.graph_outputs(inputs), atol=1e-4, rtol=1e-4)
     assert not model.training and all(parameter.requires_grad for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("name", [name for name in config_names() if name.startswith("small/") or "star" in name])
+def test_every_config_can_be_exported(name):
+    """Those under ego4d/ differ from these in their sizes. The export itself compares the graph with the model."""
+    shallow = {"backbone.pyramid_blocks": 1, "backbone.text_blocks": 1, "backbone.stem_blocks": 1, "neck.num_blocks": 1}
+    model = load_config(name).model
+    options = {f"model.{key}": n for key, n in shallow.items() if key.split(".")[1] in model.get(key.split(".")[0], ())}
+    assert "video" in Session(to_onnx(*scrambled(name, **options))).inputs
 
 
 def test_a_long_clip_of_wide_features_loses_no_precision():
     model, meta = scrambled("small/match", **{"model.backbone.video_dim": 2304})
     inputs = dict(video=torch.randn(1, 5000, 2304), text=torch.randn(2, 3, 5))
     inputs |= {f"{name}_mask": torch.ones(x.shape[:2], dtype=torch.bool) for name, x in inputs.items()}
-    expected = flatten(model.outputs(inputs | dict(clip_index=torch.tensor([0, 0]))))
+    expected = model.graph_outputs(inputs | dict(clip_index=torch.tensor([0, 0])))
     torch.testing.assert_close(Session(to_onnx(model, meta)).run(inputs), expected, atol=2e-4, rtol=0)
 
 

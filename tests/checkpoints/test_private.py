@@ -51,8 +51,8 @@ def test_a_model_holds_no_path_and_no_example(run, samples, name):
     content = (run / name).read_bytes()
     assert all(path.encode() not in content for path in (run.name, str(samples.parent.parent), sys.prefix))
     private = torch.load(run / read_checkpoint(run / "last.pth")["meta"]["private"], weights_only=True)
-    assert private["exemplars.looks"].any(1).sum() == 6
-    for key in "exemplars.looks", "exemplars.questions", "backbone.recent":
+    assert private["exemplars.prototypes"].any(1).sum() == 6
+    for key in "exemplars.prototypes", "exemplars.questions", "backbone.recent":
         assert all(row[:4].numpy().tobytes() not in content for row in private[key] if row.any())
 
 

@@ -108,7 +108,7 @@ def test_cut_clips_show_their_moment_under_harmless_names(handtraj, day, colours
 
 
 def test_a_report_covers_each_video_of_an_answer(handtraj, day, colours, tmp_path, monkeypatch):
-    monkeypatch.setattr("handtraj_plugin.search.library.can_find_hands", lambda: False)
+    monkeypatch.setattr("handtraj_plugin.inference.library.can_find_hands", lambda: False)
     assert handtraj("ask", day, "green", "--report", tmp_path / "a.html", *colours)[0] == 0
     page = (tmp_path / "a.html").read_text()
     assert "left/GH01.MP4" in page and "right/GH01.MP4" in page and "data:image/" in page

@@ -16,7 +16,6 @@ import torch
 from handtraj_plugin import InputError, NLQInferencer, apis
 from handtraj_plugin.apis import study
 from handtraj_plugin.apis.extract import extract_text
-from handtraj_plugin.apis.untrained import test_untrained as untrained
 from handtraj_plugin.datasets import nlq_dataset
 from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.extractors.cache import VideoCache
@@ -76,7 +75,7 @@ def root(day):
 
 @pytest.mark.parametrize("given", [False, True])
 def test_a_report_finds_the_videos_that_extract_does(handtraj, day, root, tmp_path, given):
-    untrained(root, out=tmp_path / "p.json")
+    apis.test(data_root=root, untrained=True, out=tmp_path / "p.json")
     options = ["--data-root", root, "--out", tmp_path / "r.html", *["--videos", day] * given]
     assert handtraj("report", tmp_path / "p.json", *options)[0] == 0
     data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', (tmp_path / "r.html").read_text("utf-8"))[1])
@@ -85,7 +84,7 @@ def test_a_report_finds_the_videos_that_extract_does(handtraj, day, root, tmp_pa
 
 
 def test_a_report_reads_hands_that_the_config_declares(handtraj, root, tmp_path):
-    untrained(root, out=tmp_path / "p.json")
+    apis.test(data_root=root, untrained=True, out=tmp_path / "p.json")
     np.savez(tmp_path / "hall.npz", landmarks=np.random.default_rng(0).random((6, 2, 26, 3)) / 10, times=range(6))
     command = ["report", tmp_path / "p.json", "--data-root", root, "--out", tmp_path / "r.html", "--cfg-options"]
     options = [f"dataset.data_prefix.hands.{one}" for one in (f"path={tmp_path}", "joints=hololens", "units=metres")]
@@ -129,7 +128,7 @@ def test_ask_refuses_an_unknown_part(root, checkpoint):
 def test_ask_follows_the_checkpoints_method_and_testing_on_another_is_refused(day, root, tmp_path):
     library = NLQInferencer(checkpoint=root / "run/last.pth", encoder=Colours("colours")).library(day)
     library.index()
-    assert library.clip("hall.mp4", hands=False).meta.extra["method"] == "fast"
+    assert library.clip("hall.mp4", hands=False).method == "fast"
     DataRoot(shutil.copytree(root, tmp_path / "root")).video.write_meta(FeatureMeta("colours", 0.5))
     options = dict(data_root=tmp_path / "root", split="train")
     with pytest.raises(InputError, match="the method fast, not exact"):

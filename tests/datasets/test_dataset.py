@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from mmengine.dataset import DefaultSampler
 
+from handtraj_plugin import NLQInferencer
 from handtraj_plugin.apis.check import build_dataset
 from handtraj_plugin.datasets import ClipBatchSampler, NLQDataset, nlq_collate
 from handtraj_plugin.datasets.transforms import HandLandmark
 from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.errors import InputError
-from handtraj_plugin.extractors.encoded_clip import read_clip
+from handtraj_plugin.extractors.encoders import FrozenEncoder
 from handtraj_plugin.fileio.data_root import DataRoot
+from handtraj_plugin.inference.stored import root_clip
 from handtraj_plugin.registry import MODELS, build
 from handtraj_plugin.structures import HandTrack
 
@@ -116,9 +118,13 @@ def test_a_stored_clip_is_what_the_dataset_reads(own_root):
         np.save(own_root / f"slow/{path.stem}.npy", np.arange(30.0)[:, None])
     parts = dict(video=["video", dict(path="slow", step_sec=2)], hands=dict(units="metres"))
     dataset = NLQDataset(data_root=own_root, split="val", data_prefix=parts, pipeline=[dict(type="HandLandmark")])
-    results, (clip, query) = dataset[0], read_clip(DataRoot(own_root, parts), "generated-val-000")
+    predictor = NLQInferencer(encoder=FrozenEncoder(None)).predictor  # joined features are of no one kind
+    results, clip = (
+        dataset[0],
+        root_clip(DataRoot(own_root, parts), "generated-val-000", {}, predictor, with_hands=True),
+    )
     assert np.array_equal(clip.features, results["video"]) and dataset.metainfo["video_dim"] == 33
-    assert clip.meta.step_sec == results["grid"].step_sec and query == dataset.queries[0]
+    assert clip.grid == results["grid"] and clip.streams["queries"] == dataset.queries[:1]
     assert results["frame_size"] == (1, 1)
     assert np.array_equal(HandLandmark()(dict(hand_track=clip.hands, grid=results["grid"]))["hands"], results["hands"])
 

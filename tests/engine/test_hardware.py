@@ -151,7 +151,7 @@ def test_a_devices_losses_are_read_only_when_the_log_needs_them(train_calling, m
 
 def test_running_out_of_memory_names_the_clip_and_a_setting(train_calling):
     def ask_too_much(runner):
-        runner.model.backbone.encode_clips = lambda *_: torch.empty(2**60, dtype=torch.uint8)
+        runner.model.backbone.embed_video = lambda *_: torch.empty(2**60, dtype=torch.uint8)
 
     with pytest.raises(InputError, match=r"out of memory at the clip 'generated-train-00.' \(\d+ steps.*batch_size=4"):
         train_calling(ask_too_much)

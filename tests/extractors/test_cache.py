@@ -68,20 +68,20 @@ def stop_at(limit, then=lambda: None):
 
 @pytest.mark.parametrize("on_disk", [True, False])
 def test_training_adds_only_the_steps_that_the_index_and_closer_looks_left_out(video, on_disk, monkeypatch):
-    monkeypatch.setattr("handtraj_plugin.search.library.can_find_hands", lambda: False)
+    monkeypatch.setattr("handtraj_plugin.inference.library.can_find_hands", lambda: False)
     library = NLQInferencer(encoder=(clock := Clock()), cache=on_disk).library(video)
     library.index()
     index = library.clip("a.mp4")
-    assert steps_of(clock.seen) == list(range(0, NUM_STEPS, 2)) and index.meta.step_sec == 2 * STEP_SEC
+    assert steps_of(clock.seen) == list(range(0, NUM_STEPS, 2)) and index.grid.step_sec == 2 * STEP_SEC
 
     for _ in range(2):
-        looked_at = library._frozen.frames_at(video, [3 * STEP_SEC, 2 * STEP_SEC, 1.0, 3 * STEP_SEC, 99])
+        looked_at = library._extractors.frames_at(video, [3 * STEP_SEC, 2 * STEP_SEC, 1.0, 3 * STEP_SEC, 99])
         np.testing.assert_allclose(looked_at[:, 0], [48, 32, 30, 48, 239], atol=2)
         assert len(clock.seen) == 8 + 3
 
     clock.seen.clear()
     whole = library.training_clip("a.mp4")
-    assert steps_of(clock.seen) == [1, 5, 7, 9, 11, 13] and whole.meta.step_sec == STEP_SEC
+    assert steps_of(clock.seen) == [1, 5, 7, 9, 11, 13] and whole.grid.step_sec == STEP_SEC
     np.testing.assert_array_equal(
         whole.features, VideoCache(Entries(None), Clock(), STEP_SEC).encode(video, None).features
     )

@@ -64,7 +64,7 @@ def test_the_manuals_encoder_trains_with_the_default_text_and_is_asked(
     (tmp_path / "change_encoder.py").write_text(manual.split("```python")[1].split("```")[0])
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("handtraj_plugin.extractors.encoders.DEFAULT_ENCODER", str(tiny_models["siglip"]))
-    monkeypatch.setattr("handtraj_plugin.search.frozen.DEFAULT_ENCODER", build_encoder().kind)
+    monkeypatch.setattr("handtraj_plugin.inference.extractors.DEFAULT_ENCODER", build_encoder().kind)
     video, root = colour_video(tmp_path / "a.mp4", "rgg"), ["--data-root", tmp_path / "root"]
     change = ["--encoder", "change", "--encoder-type", "change_encoder.Change"]
     assert "12 steps of 9 channels" in handtraj("extract", "video", video, *root, *change)[1]

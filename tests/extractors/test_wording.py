@@ -68,3 +68,17 @@ WORDS = ["I", "it", "the", "first", "last", "time", "before", "after", "when", "
 def test_any_words_leave_something_to_look_for(words):
     wording = read_wording(" ".join(words))
     assert wording.anchor.description if wording.anchor else wording.description
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Where is the after shave?",
+        "Where is the blue after shave?",
+        "Where did I put my after sun lotion?",
+        "When did I take the before photo?",
+        "When did I take the before and after photos?",
+    ],
+)
+def test_before_and_after_in_a_name_are_no_words_of_order(question):
+    assert read_wording(question).anchor is None

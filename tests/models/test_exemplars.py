@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from handtraj_plugin.models.localizers.cosine import Frames
-from handtraj_plugin.models.localizers.exemplars import Exemplars
+from handtraj_plugin.models.layers.cosine import Frames
+from handtraj_plugin.models.match.exemplars import Exemplars
 
 LOOKS, WORDS = torch.randn(2, 30, 64, generator=torch.Generator().manual_seed(0))
 
@@ -53,7 +53,7 @@ def test_an_answer_loses_to_its_lookalike_only_if_they_happened_in_one_clip(less
     for things in lessons:
         teach(memory, things)
     place = {int(thing): place for place, thing in enumerate((memory.questions[:6] @ WORDS.T).argmax(1))}
-    memory.looks[place[1]] = memory.looks[place[0]]
+    memory.prototypes[place[1]] = memory.prototypes[place[0]]
     wins = compare(memory, *clip([7, 0, 0, 0, 8, 9, 10, 11])).wins[0]
     assert least < wins[place[0]].max() <= most
 
@@ -67,7 +67,7 @@ def test_a_step_that_the_network_gives_to_a_question_of_the_same_clip_counts_aga
         assert recall(memory, frames, mask, WORDS[:1], steps).argmax() in best
 
 
-def test_a_question_with_more_exemplars_than_are_read_still_heeds_its_rivals():
+def test_a_question_with_more_exemplars_than_are_read_still_heeds_its_negatives():
     memory, (frames, mask) = Exemplars(video_dim=64, text_dim=64), clip([0, 0, 7, 8, 0, 0])
     for number in range(100):
         teach(memory, [0, 1, 2], f"clip{number}")

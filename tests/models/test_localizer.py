@@ -193,7 +193,7 @@ def test_an_encoded_clip_answers_further_questions_alike(config):
     encoded = model.encode({name: x for name, x in inputs.items() if name.startswith(("video", "hands"))})
     again = model.answer(encoded, {name: inputs[name] for name in ("text", "text_mask", "clip_index")}, samples)
     for one, other in zip(model.predict(inputs, samples), again, strict=True):
-        assert len(one.scores) == 5 and (one.spans_sec == other.spans_sec).all()
+        assert len(one[1]) == 5 and (one[0] == other[0]).all()
 
 
 @pytest.mark.parametrize("config", WITH_HANDS)

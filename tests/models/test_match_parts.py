@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from handtraj_plugin.models.backbones.match import MatchBackbone
-from handtraj_plugin.models.heads.candidates import Curves, _highest, candidates, pick_spans, span_logits
-from handtraj_plugin.models.heads.match_head import MatchHead
 from handtraj_plugin.models.layers import Standardiser
+from handtraj_plugin.models.match.backbone import MatchBackbone
+from handtraj_plugin.models.match.candidates import Curves, _highest, candidates, pick_spans, span_logits
+from handtraj_plugin.models.match.head import MatchHead
 from handtraj_plugin.structures import span_iou
 
 

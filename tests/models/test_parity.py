@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from handtraj_plugin import NLQInferencer
 from handtraj_plugin.datasets import nlq_collate
 from handtraj_plugin.datasets.nlq_dataset import clip_results
 from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.registry import MODELS, build
-from handtraj_plugin.search.trained_model import TrainedModel
 from handtraj_plugin.structures import Query
 
 SHAPES = {
@@ -21,7 +21,9 @@ SHAPES = {
 @pytest.mark.parametrize("name", SHAPES)
 def test_matches_groundnlq(samples, name, length):
     options = {f"model.backbone.{key}": value for key, value in SHAPES[name].items()}
-    trained = TrainedModel("ego4d/groundnlq_released", samples / f"groundnlq/{name}.pth.tar", cfg_options=options)
+    predictor = NLQInferencer(
+        "ego4d/groundnlq_released", samples / f"groundnlq/{name}.pth.tar", cfg_options=options
+    ).predictor
     with np.load(samples / f"groundnlq/{name}.npz") as file:
         true = {key.split("/")[1]: file[key] for key in file if key.startswith(f"T{length}/")}
     query = Query(
@@ -32,8 +34,8 @@ def test_matches_groundnlq(samples, name, length):
         span_sec=tuple(true["answer"].ravel()),
         duration_sec=float(true["duration"]),
     )
-    model = trained.model.cpu()
-    batch = nlq_collate([clip_results([query], true["video"], [true["text"]], trained.features["step_sec"])])
+    model = predictor.model.cpu()
+    batch = nlq_collate([clip_results([query], true["video"], [true["text"]], predictor.extractors.step_sec)])
 
     with torch.no_grad():
         points, losses = model(**batch), model(**batch, mode="loss")

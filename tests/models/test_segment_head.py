@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handtraj_plugin.models import SegmentHead
-from handtraj_plugin.models.heads.points import MAX_POSITIVES, assign, rank_loss
+from handtraj_plugin.models.groundnlq.points import MAX_POSITIVES, assign, rank_loss
 from handtraj_plugin.structures import span_iou
 
 HEAD = SegmentHead(width=4, num_levels=4)

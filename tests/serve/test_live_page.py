@@ -15,12 +15,11 @@ from selenium.webdriver import Keys
 from werkzeug.serving import make_server
 
 from handtraj_plugin.fileio.annotations import read_labels
-from handtraj_plugin.search.answer import Moment
-from handtraj_plugin.search.library import Library
+from handtraj_plugin.inference.library import Library
 from handtraj_plugin.serve import learn, playback
 from handtraj_plugin.serve.access import page_address
 from handtraj_plugin.serve.routes import create_app
-from handtraj_plugin.structures import HandTrack
+from handtraj_plugin.structures import HandTrack, Moment
 
 pytest_plugins = ["tests.browsers", "tests.media", "tests.served"]
 
@@ -100,7 +99,7 @@ def visit(browser):
 def known_answers(monkeypatch):
     """Whatever is asked, the moments are these."""
     ask, moments = Library.ask, [Moment(ONE, 1.0, 2.0, 0.9), Moment(TWO, 0.0, 3.0, 0.5)]
-    monkeypatch.setattr(Library, "ask", lambda *given, **more: replace(ask(*given, **more), moments=moments))
+    monkeypatch.setattr(Library, "ask", lambda *given, **more: ask(*given, **more).with_moments(moments))
 
 
 def test_labelling_keeps_each_occurrence_once(browser, visit, new_session, known_answers):
@@ -268,9 +267,9 @@ def test_a_quick_list_then_a_refined_one_in_words(browser, visit, new_session, m
     def slowly(library, question, refine):
         answer = replace(ask(library, "red", False), is_final=refine)
         if not refine:
-            return replace(answer, moments=[Moment(ONE, 1, 4, 1)], found=None, confidence=None)
+            return replace(answer.with_moments([Moment(ONE, 1, 4, 1)]), found=None, confidence=None)
         gate.wait(120)
-        return replace(answer, moments=[Moment(TWO, 0, 3, 1)], found=False, confidence=0.12, source="trained")
+        return replace(answer.with_moments([Moment(TWO, 0, 3, 1)]), found=False, confidence=0.12, source="trained")
 
     monkeypatch.setattr(Library, "ask", slowly)
     page = visit(new_session())

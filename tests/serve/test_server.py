@@ -14,7 +14,7 @@ import av
 import pytest
 from werkzeug.serving import BaseWSGIServer
 
-from handtraj_plugin.search.library import Library
+from handtraj_plugin.inference.library import Library
 from handtraj_plugin.serve.routes import create_app
 
 pytest_plugins = ["tests.media", "tests.served"]

@@ -11,7 +11,7 @@ import pytest
 
 from handtraj_plugin import InputError
 from handtraj_plugin.extractors.hands import can_find_hands
-from handtraj_plugin.search import library
+from handtraj_plugin.inference import library
 from handtraj_plugin.serve import learn
 from handtraj_plugin.serve.labels.row import Row
 

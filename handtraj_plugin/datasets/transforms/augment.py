@@ -12,7 +12,11 @@ from ...structures.resampling import bursts
 
 @TRANSFORMS.register_module()
 class JitterWindows(BaseTransform):
-    """GroundNLQ's narration jitter: each of ``spans_sec`` grows by a whole factor, and still holds the original."""
+    """GroundNLQ's narration jitter: each of ``spans_sec`` grows, and still holds the original.
+
+    Args:
+        max_factor: It grows by a whole factor of up to this.
+    """
 
     def __init__(self, *, max_factor: int = 10) -> None:
         self.max_factor = max_factor
@@ -26,10 +30,14 @@ class JitterWindows(BaseTransform):
 
 @TRANSFORMS.register_module()
 class RandomTimeWarp(BaseTransform):
-    """Cuts up to ``crop`` of the time before the first answer and after the last, and changes the speed.
+    """Crops the clip around its answers, and changes its speed.
 
-    The speed changes by a factor between ``1 / stretch`` and ``stretch``. Changes ``grid`` and ``video``, whose rows
-    become the nearest to the new steps. Put it before the transforms that align streams to the grid.
+    Changes ``grid`` and ``video``, whose rows become the nearest to the new steps. Put it before the transforms that
+    align streams to the grid.
+
+    Args:
+        crop: The largest share that is cut of the time before the first answer, and of that after the last.
+        stretch: The speed changes by a factor between its inverse and this.
     """
 
     def __init__(self, *, crop: float = 0.5, stretch: float = 1.0) -> None:
@@ -52,7 +60,13 @@ class RandomTimeWarp(BaseTransform):
 
 @TRANSFORMS.register_module()
 class RandomHandView(BaseTransform):
-    """Moves ``hands (..., 42, 4)`` as if the camera had turned by up to ``degrees``, zoomed and shifted."""
+    """Moves ``hands (..., 42, 4)`` as if the camera had turned, zoomed and shifted.
+
+    Args:
+        degrees: The largest turn.
+        zoom: The largest factor, for each axis.
+        shift: The largest shift, as a share of the frame.
+    """
 
     def __init__(self, *, degrees: float = 15, zoom: float = 1.2, shift: float = 0.1) -> None:
         self.degrees, self.zoom, self.shift = degrees, zoom, shift
@@ -73,7 +87,13 @@ class RandomHandView(BaseTransform):
 
 @TRANSFORMS.register_module()
 class DropHands(BaseTransform):
-    """With probability ``prob``, hides each hand for up to ``max_share`` of the time, as a detector does."""
+    """Hides each hand in bursts, as a detector does.
+
+    Args:
+        prob: The chance that a clip is changed at all.
+        max_share: The largest share of the time that is hidden.
+        burst_sec: The mean length of a stretch that is kept.
+    """
 
     def __init__(self, *, prob: float = 0.5, max_share: float = 0.3, burst_sec: float = 3.0) -> None:
         self.prob, self.max_share, self.burst_sec = prob, max_share, burst_sec

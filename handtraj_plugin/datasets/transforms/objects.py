@@ -21,7 +21,10 @@ class ObjectFeatures(BaseTransform):
 
     Needs ``objects_dir``, ``queries``, ``grid`` and ``stored_step_sec``, the step of a file without times.
     Adds ``objects (T, K, C)``, zero where there is none, and ``objects_mask (T, K)``. ``K`` is the clip's largest
-    number in one step, and at least 1. A missing file is an error unless ``allow_missing``.
+    number in one step, and at least 1.
+
+    Args:
+        allow_missing: A missing file is a clip without objects, and no error.
     """
 
     def __init__(self, *, allow_missing: bool = False) -> None:

@@ -42,11 +42,14 @@ class HandLandmark(BaseTransform):
     ``samples_per_step`` they are ``(T, samples_per_step, 42, 4)`` and ``(T, samples_per_step, 42)``. Also adds
     ``frame_size``, the frame's width and height, or None.
 
-    Each hand takes its nearest detection within half a step. Gaps of up to ``max_gap_sec`` are interpolated. A missing
-    file is an error unless ``allow_missing``.
-
-    With ``square``, x, y and z are all fractions of the frame's longer side, about its centre, so that a hand's shape
-    does not depend on the frame's. That needs the track's frame size, or ``frame_size`` for tracks that have none.
+    Args:
+        samples_per_step: Samples within each step. By default there is one, without an axis of its own.
+        max_gap_sec: Gaps of up to this length are interpolated. Otherwise a hand takes its nearest detection within
+            half a step.
+        allow_missing: A missing file is a clip without hands, and no error.
+        square: x, y and z are all fractions of the frame's longer side, about its centre, so that a hand's shape does
+            not depend on the frame's.
+        frame_size: The width and height that ``square`` takes for tracks that have none.
     """
 
     def __init__(
@@ -97,6 +100,10 @@ class GazePoint(BaseTransform):
     Needs ``gaze_dir``, ``queries`` and ``grid``. Reads ``<video_uid>.csv``, in video time; annotations that name no
     video have ``<clip_uid>.csv``, in clip time. Adds ``gaze (T, 1, 3)``, which is x and y from the frame's centre and
     the confidence, and ``gaze_mask (T, 1)``.
+
+    Args:
+        min_confidence: Samples below it count as missing.
+        allow_missing: A missing file is a clip without gaze, and no error.
     """
 
     def __init__(self, *, min_confidence: float = 0.0, allow_missing: bool = False) -> None:

@@ -5,11 +5,13 @@ Export traces the models, and a trace takes ``len(x)`` and each ``if`` on a size
 
 from .attention import Attention, TextAttention
 from .blocks import ConvStack, GroundBlock, TransformerBlock
+from .cosine import Frames
 from .joint_window import JointWindow
 from .linear import (
     Linear,
     TimeConv,
     apart,
+    as_array,
     blurred,
     convolve,
     full_precision,
@@ -19,7 +21,7 @@ from .linear import (
     products,
     project,
 )
-from .moments import Derived, Standardiser, of_every_rank
+from .statistics import Derived, Standardiser, of_every_rank
 from .sums import WeightedSums
 from .window import EXCLUDED, Window, excluding, head_slopes
 
@@ -28,6 +30,7 @@ __all__ = [
     "Attention",
     "ConvStack",
     "Derived",
+    "Frames",
     "GroundBlock",
     "JointWindow",
     "Linear",
@@ -38,6 +41,7 @@ __all__ = [
     "WeightedSums",
     "Window",
     "apart",
+    "as_array",
     "blurred",
     "convolve",
     "excluding",

@@ -35,7 +35,7 @@ class FeedForward(nn.Sequential):
 
 
 class ScaledResidual(nn.Module):
-    """Adds an update, scaled for each channel, and in training dropped for a random share of the batch."""
+    """A residual connection with LayerScale and stochastic depth."""
 
     def __init__(self, width: int, drop_path: float, init_scale: float) -> None:
         super().__init__()

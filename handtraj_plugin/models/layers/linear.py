@@ -1,7 +1,9 @@
 """Linear layers and convolutions over channels-last ``(B, T, C)`` sequences."""
 
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -109,3 +111,7 @@ def products(probes: Tensor, steps: Tensor, clip_index: Tensor, parts: int = 1) 
 def apart(x: Tensor, parts: int) -> Tensor:
     """From ``(N, T, C)`` to ``(parts, N, T, C / parts)``."""
     return x[None] if parts == 1 else x.unflatten(2, (parts, -1)).permute(2, 0, 1, 3)
+
+
+def as_array(values: Any) -> np.ndarray:
+    return values.detach().float().cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)

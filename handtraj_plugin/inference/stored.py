@@ -1,0 +1,66 @@
+"""A clip of a data root, read as ``handtraj test`` reads it."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+from ..datasets.nlq_dataset import refuse_unknown_parts
+from ..errors import InputError
+from ..extractors.naming import clip_videos
+from ..fileio.annotations import read_annotations
+from ..fileio.data_root import SPLITS, DataRoot
+from ..fileio.hands import stored_hand_method
+from ..structures import Clip, Query, TimeGrid
+from .predictor import Predictor
+
+
+def root_clip(root: DataRoot, name: str, dataset: Mapping[str, Any], predictor: Predictor, *, with_hands: bool) -> Clip:
+    """The clip, if it fits the model. ``dataset`` is the config's. The clip needs neither labels nor a hands file."""
+    extractors = predictor.extractors
+    assert extractors is not None
+    needs, step_sec = extractors.needs, dataset.get("step_sec", extractors.step_sec)
+    if dataset.get("type", "NLQDataset").endswith("NLQDataset"):
+        refuse_unknown_parts(root, predictor.pipeline.transforms)
+    if needs and not math.isclose(step_sec, extractors.step_sec, rel_tol=0.01):
+        step_sec = extractors.step_sec  # it was trained on features that stated their own
+
+    query = _any_query(root, name, dataset.get("ann_file"))  # for the clip's place in its video
+    joined = root.joined_video(step_sec, centred=dataset.get("centred_rows", False))
+    features, kind, where = joined.read(query), joined.meta.kind, root.video.where(name)
+    method = joined.meta.extra.get("method", "exact")
+    if needs:
+        needs.check(where, video_kind=kind, step_sec=joined.step_sec)
+        if not dataset.get("allow_misfit"):
+            needs.check(where, video_method=method)
+            if needs.hands:
+                needs.check(root.folder("hands"), hand_method=stored_hand_method(root.folder("hands")))
+    elif kind != extractors.encoder.kind:
+        raise InputError(
+            f"{where}: the untrained mode needs features of its own encoder, '{extractors.encoder.kind}';"
+            f" meta.json gives the kind {kind!r}. Pass the --encoder that made them, or a --checkpoint"
+        )
+
+    grid = TimeGrid(len(features), joined.step_sec, joined.start_sec(query))
+    return Clip(
+        name,
+        features,
+        grid,
+        query.duration_sec or grid.duration_sec,
+        kind,
+        method,
+        hands=root.read_hands(name) if with_hands and root.hands_path(name).is_file() else None,
+        video=clip_videos(root, [name]).get(name),
+        streams=root.stream_inputs(name) | dict(queries=[query]),
+    )
+
+
+def _any_query(root: DataRoot, clip_uid: str, ann_file: str | Path | None) -> Query:
+    for split, named in [("val", ann_file)] * bool(ann_file) + [(split, None) for split in reversed(SPLITS)]:
+        with suppress(InputError):
+            for query in read_annotations(root.annotations(split, named), lambda fault: None):
+                if normalize("NFC", query.clip_uid) == normalize("NFC", clip_uid):
+                    return query
+    return Query(clip_uid=clip_uid, annotation_uid=clip_uid, query_idx=0, text="")
