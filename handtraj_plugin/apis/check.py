@@ -11,6 +11,7 @@ from mmengine.config import Config
 from ..datasets import NLQDataset
 from ..datasets.findings import Budget, Findings
 from ..datasets.inspection import find_missing, inspect_answers, inspect_files
+from ..datasets.signatures import clip_signatures, every_signature, known_clips
 from ..datasets.stream_inspection import inspect_own_parts, try_own_streams
 from ..engine.config import ConfigSource, load_config
 from ..engine.runner import building
@@ -56,8 +57,9 @@ def check(
                     _inspect(cfg, datasets[split], findings, widths)
         if not datasets and not findings.faults:
             DataRoot(cfg.train_dataloader.dataset.data_root).annotations("train")
-    if "train" in datasets and "val" in datasets:
-        findings.faults += _overlap(datasets["train"], datasets["val"])
+    for split in ("val", "test") if "train" in datasets else ():
+        if split in datasets:
+            findings.faults += _overlap(datasets["train"], datasets[split], by_content=not findings.faults)
     findings.faults = sorted(set(findings.faults))
     return findings
 
@@ -82,9 +84,12 @@ def _inspect(
     inspect_answers(dataset, findings, only_scored=only_scored)
 
 
-def _overlap(train: NLQDataset, val: NLQDataset) -> list[str]:
+def _overlap(train: NLQDataset, val: NLQDataset, *, by_content: bool = False) -> list[str]:
     shared = {query.clip_uid for query in train.queries} & {query.clip_uid for query in val.queries}
-    return [f"{val.ann_file}: the validation clip '{clip}' is also in {train.ann_file.name}" for clip in sorted(shared)]
+    if by_content:
+        shared.update(known_clips(clip_signatures(val), every_signature(clip_signatures(train))))
+    kind = "test" if val.split == "test" else "validation"
+    return [f"{val.ann_file}: the {kind} clip '{clip}' is also in {train.ann_file.name}" for clip in sorted(shared)]
 
 
 def require_usable(cfg: Config, loaders: Sequence[str], *, allow_overlap: bool = False) -> dict[str, Any]:

@@ -56,6 +56,7 @@ def export(
         load_taught(model, stored)
     load_private(whole := copy.deepcopy(model), checkpoint, stored)
     meta = dict(format_version=FORMAT_VERSION, record=record, dataset_meta=features)
+    meta["trained_on"] = stored["meta"].get("trained_on", [])
     try:
         if any(not value.equal(model.get_buffer(name)) for name, value in whole.private_state().items()):
             meta["private"] = write_private(Path(out).parent, to_onnx(whole, meta), ".onnx")

@@ -18,6 +18,7 @@ from mmengine.config import Config
 
 from ..checkpoints.reading import read_checkpoint
 from ..datasets import NLQDataset
+from ..datasets.signatures import clip_signatures
 from ..engine.config import CHOSEN, ZERO_SHOT, ConfigSource, folder_name, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.fingerprint import fingerprint
@@ -173,8 +174,14 @@ def _plan(
 
 
 def _folds(dataset: NLQDataset, folds: int | str | None) -> Sequence[list[str] | None]:
-    """Each fold's clips. Clips of one video stay together."""
+    """Each fold's clips. Clips of one video stay together, and so do copies of one clip."""
     video_of = {query.clip_uid: query.video_uid or query.clip_uid for query in dataset.queries}
+    first_with: dict[str, str] = {}
+    for clip, signatures in clip_signatures(dataset).items():
+        for signature in signatures:
+            copied, own = video_of[first_with.setdefault(signature, clip)], video_of[clip]
+            if copied != own:
+                video_of = {name: copied if video == own else video for name, video in video_of.items()}
     videos = sorted(set(video_of.values()))
     count = {"video": len(videos), None: min(DEFAULT_FOLDS, len(videos))}.get(folds, folds)  # type: ignore[arg-type]
     if len(videos) < 2:

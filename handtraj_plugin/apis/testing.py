@@ -20,6 +20,7 @@ from ..engine.fitted_config import checkpoint_config
 from ..engine.launch import prepare_launch
 from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
+from ..engine.training_data import refuse_training_clips
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
@@ -43,6 +44,7 @@ def test(
     out: str | Path | None = None,
     drop: Sequence[str] = (),
     in_order: bool = False,
+    allow_overlap: bool = False,
     encoder: EncoderSource = None,
     refine: bool = True,
     show_dir: str | Path | None = None,
@@ -64,6 +66,7 @@ def test(
     The streams in ``drop`` are hidden from the model. With ``in_order``, each clip's rows are in the order of doing.
     ``encoder`` and ``refine`` are ``NLQInferencer``'s, for the questions that get the zero-shot answer.
     With ``untrained`` there is no checkpoint, and all get that answer.
+    Clips that the model was trained on are refused outside the training split, unless ``allow_overlap``.
     """
     if not untrained:
         config, checkpoint = _tell_apart(config, checkpoint)
@@ -108,10 +111,14 @@ def test(
     if exported:
         if mismatch := feature_mismatch(features_of(exported.stored), features, any_method=dataset.allow_misfit):
             raise InputError(f"{checkpoint}: {mismatch}")
+        if not allow_overlap:
+            refuse_training_clips(dataset, exported.stored["meta"].get("trained_on", ()), str(checkpoint))
         exported.take_decoding(cfg)
         cfg.model = dict(type=lambda: exported)
     cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks") or [] if hook["type"] != "EMAHook"]  # already averaged
     cfg.default_hooks.logger.interval = 100
+    if allow_overlap:
+        cfg.default_hooks.load.allow_overlap = True
     prepare_launch(cfg, launcher, device)
 
     with tempfile.TemporaryDirectory() as scratch:

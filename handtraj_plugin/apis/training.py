@@ -70,6 +70,8 @@ def train(
         _drop_missing_validation(cfg)
         loaders = ["train_dataloader", *(["val_dataloader"] if cfg.val_dataloader else [])]
         set_feature_widths(cfg, require_usable(cfg, loaders, allow_overlap=allow_overlap))
+    if allow_overlap:
+        cfg.default_hooks.load.allow_overlap = True
     prepare_launch(cfg, launcher, device)
     with running(cfg, device, verbose=verbose, progress=progress) as runner, _sole_use(folder):
         with building(cfg):

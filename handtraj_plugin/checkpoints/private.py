@@ -3,8 +3,10 @@
 import hashlib
 import io
 import logging
+import mmap
 import re
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,21 @@ def write_private(folder: Path, content: bytes, suffix: str) -> str:
         partial.touch(0o600)
         partial.write_bytes(content)
     return name
+
+
+def remove_unused(folder: Path, names: Collection[str]) -> set[str]:
+    """Delete those of these private files that no checkpoint in the folder names, whatever it is called.
+
+    Returns the rest.
+    """
+    used: set[str] = set()
+    for path in folder.iterdir() if len(names) > 1 else ():
+        if path.is_file() and not PRIVATE_NAME.fullmatch(path.name) and zipfile.is_zipfile(path):
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                used |= {name for name in names if content.find(name.encode()) >= 0}  # torch compresses nothing
+    for name in set(names) - used if used else ():
+        (folder / name).unlink(missing_ok=True)
+    return used or set(names)
 
 
 def private_file(model_file: str | Path, meta: Mapping[str, Any]) -> Path | None:

@@ -60,4 +60,7 @@ def check_meta(meta: Any) -> None:
         raise InputError("is damaged: its record of the model is not a small tree of plain data")
     if "private" in meta and not PRIVATE_NAME.fullmatch(str(meta["private"])):
         raise InputError("is damaged: it names an impossible private file")
+    trained_on = meta.get("trained_on", [])
+    if not (isinstance(trained_on, list) and all(isinstance(one, str) for one in trained_on)):
+        raise InputError("is damaged: its signatures of the training clips are no list of text")
     check_features(meta.get("dataset_meta") or {})

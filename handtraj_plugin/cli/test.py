@@ -24,6 +24,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--out", metavar="FILE", help="write the predictions: Ego4D's .json or Moment-DETR's .jsonl")
     parser.add_argument("--drop", action="append", default=[], metavar="STREAM", help="hide this, such as hands")
     parser.add_argument("--in-order", action="store_true", help="each clip's rows are steps, in the order of doing")
+    parser.add_argument("--allow-overlap", action="store_true", help="score clips that the model was trained on")
     add_encoder_options(parser)
     add_refine_option(parser)
     parser.add_argument("--show-dir", metavar="DIR", help="write a figure for each question here")
@@ -56,6 +57,7 @@ def run(args: argparse.Namespace) -> None:
         out=args.out,
         drop=args.drop,
         in_order=args.in_order,
+        allow_overlap=args.allow_overlap,
         encoder=chosen_encoder(args, args.device),
         refine=not args.no_refine,
         show_dir=args.show_dir,

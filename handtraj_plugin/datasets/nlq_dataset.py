@@ -116,7 +116,7 @@ class NLQDataset(Dataset):
         self.video, self.text = self.root.video, self.root.text
         self.joined = self.root.joined_video(step_sec, centred=centred_rows)
         self.step_sec, self.skip_flawed, self.allow_misfit = self.joined.step_sec, skip_flawed, allow_misfit
-        self.ann_file = self.root.annotations(split, ann_file)
+        self.split, self.ann_file = split, self.root.annotations(split, ann_file)
         self.queries = of_split(read_annotations(self.ann_file) if queries is None else queries, split, self.ann_file)
         donors = sorted({query.clip_uid for query in self.queries})  # before ``clips``, which may leave only one
         if clips is not None:
@@ -215,7 +215,7 @@ class NLQDataset(Dataset):
         clip_uid = queries[0].clip_uid
         results = clip_results(
             queries,
-            self._read(self.video, clip_uid, partial(self.joined.read, queries[0])),
+            self.features(queries[0]),
             [self._read(self.text, query.uid, partial(self.text.read, query.uid)) for query in queries],
             self.step_sec,
             embeddings=np.stack([self._embedding(query.uid) for query in queries]) if self.shares_space else None,
@@ -224,6 +224,10 @@ class NLQDataset(Dataset):
         )
         results |= {f"{part}_dir": folder for part, folder in self.folders.items()}
         return results | dict(hands_path=self.hands_path(clip_uid), hands_format=self.root.hands_format)
+
+    def features(self, query: Query) -> np.ndarray:
+        """``(T, C)``, of the query's clip."""
+        return self._read(self.video, query.clip_uid, partial(self.joined.read, query))
 
     def _embedding(self, uid: str) -> np.ndarray:
         return self._memory.get(("embedding", uid), partial(self.text.embedding, uid))

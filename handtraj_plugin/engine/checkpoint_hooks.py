@@ -1,7 +1,7 @@
 """Hooks that make the Runner's checkpoints plain, whole and checked."""
 
+import logging
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ from torch import as_tensor
 from ..checkpoints.differences import differences
 from ..checkpoints.features import feature_mismatch, features_of
 from ..checkpoints.migrations import FORMAT_VERSION, upgrade
-from ..checkpoints.private import as_content, write_private
+from ..checkpoints.private import as_content, remove_unused, write_private
 from ..checkpoints.reading import read_checkpoint
 from ..checkpoints.record import record_of, stored_record
 from ..checkpoints.weights import fit_weights, load_private, load_taught
 from ..datasets.nlq_dataset import NLQDataset, build_pipeline
+from ..datasets.signatures import clip_signatures, every_signature, labels_signature
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
@@ -26,9 +27,12 @@ from ..registry import HOOKS
 from .fitted_config import fit_config
 from .runner import model_of
 from .schedule import replay_schedule
+from .training_data import refuse_other_labels, refuse_training_clips
 
 LAST, BEST = "last.pth", "best.pth"
 _POINTER = "last_checkpoint"  # mmengine's file that names the latest checkpoint
+
+logger = logging.getLogger("handtraj_plugin")
 
 
 def latest_checkpoint(folder: Path) -> Path | None:
@@ -63,16 +67,6 @@ def _make_plain(runner: Runner, checkpoint: dict) -> None:
         if key.startswith(start)
     }
     checkpoint["message_hub"] = dict(log_scalars={}, runtime_info=kept, resumed_keys=dict.fromkeys(kept, True))
-
-
-def _remove_unused_private_files(runner: Runner) -> None:
-    folder = _checkpoint_folder(runner)
-    if is_main_process() and len(unused := {path.name for path in folder.glob("exemplars-*.pth.private")}) > 1:
-        for path in folder.glob("*.pth"):
-            with suppress(InputError):
-                unused.discard(read_checkpoint(path)["meta"].get("private", ""))
-        for name in unused:
-            (folder / name).unlink()
 
 
 @HOOKS.register_module()
@@ -150,12 +144,16 @@ class CheckedLoadHook(Hook):
 
     Args:
         reset_heads: Leave the heads out of ``load_from``.
+        allow_overlap: Validate and test on clips that the model is trained on, which is otherwise refused.
     """
 
     priority = "HIGHEST"  # before EMAHook copies the weights
 
-    def __init__(self, *, reset_heads: bool = False) -> None:
-        self.reset_heads = reset_heads
+    def __init__(self, *, reset_heads: bool = False, allow_overlap: bool = False) -> None:
+        self.reset_heads, self.allow_overlap = reset_heads, allow_overlap
+        self._trained_on: set[str] = set()  # the signatures of this run's clips, and of those of its first weights
+        self._labels: str | None = None
+        self._private_files: set[str] = set()  # this run's own
 
     def before_run(self, runner: Runner) -> None:
         if runner._has_loaded:  # as for a test after training
@@ -174,7 +172,18 @@ class CheckedLoadHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         model, dataset = model_of(runner), runner.train_dataloader.dataset
-        if isinstance(model, BaseLocalizer) and isinstance(dataset, NLQDataset) and not runner.iter:
+        if not isinstance(dataset, NLQDataset):
+            return
+        self._trained_on |= every_signature(clip_signatures(dataset))
+        self._labels = labels_signature(dataset)
+        if runner.val_loop is not None and not self.allow_overlap:
+            refuse_training_clips(runner.val_dataloader.dataset, self._trained_on)
+        if runner.iter >= runner.max_iters:
+            logger.warning(
+                "%s: has had all its epochs, so nothing is left to train. For more, raise train_cfg.max_epochs.",
+                runner._load_from,
+            )
+        if isinstance(model, BaseLocalizer) and not runner.iter:
             if dataset.shares_space:
                 model.novelty.fit(as_tensor(dataset.question_embeddings()))
             else:
@@ -182,12 +191,20 @@ class CheckedLoadHook(Hook):
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         _make_plain(runner, checkpoint)  # whichever hook saves it
+        meta = checkpoint["meta"]
+        if self._labels:
+            meta.update(trained_on=sorted(self._trained_on), labels=self._labels)
+        self._private_files.update(filter(None, [meta.get("private")]))
+
+    def before_test(self, runner: Runner) -> None:
+        if not self.allow_overlap:
+            refuse_training_clips(runner.test_dataloader.dataset, self._trained_on, runner._load_from or "the model")
 
     def before_train_epoch(self, runner: Runner) -> None:
-        _remove_unused_private_files(runner)
+        self._remove_unused_private_files(runner)
 
     def after_train(self, runner: Runner) -> None:
-        _remove_unused_private_files(runner)
+        self._remove_unused_private_files(runner)
         for hook in runner.hooks:
             if isinstance(hook, EMAHook):  # a test that follows then scores the average, which checkpoints hold
                 hook._swap_ema_parameters()
@@ -214,12 +231,20 @@ class CheckedLoadHook(Hook):
             checkpoint["state_dict"] = fit_weights(checkpoint, model, warm_start=warm_start, reset_heads=reset_heads)
             if not mismatch:
                 load_taught(model, checkpoint)
+            if training and runner._resume:
+                refuse_other_labels(dataset, checkpoint["meta"], model)
+        self._trained_on = set(checkpoint["meta"].get("trained_on", ()))
         if not mismatch:
             load_private(model, path, checkpoint, training=training, warm_start=warm_start)
         if training and runner._resume:
             replay_schedule(runner, checkpoint)
             kept, folder = checkpoint["message_hub"]["runtime_info"], _checkpoint_folder(runner)
             kept |= {k: str(folder / Path(v).name) for k, v in kept.items() if k.startswith("best_ckpt")}
+            self._private_files.update(filter(None, [checkpoint["meta"].get("private")]))
+
+    def _remove_unused_private_files(self, runner: Runner) -> None:
+        if is_main_process():
+            self._private_files = remove_unused(_checkpoint_folder(runner), self._private_files)
 
 
 def _require_same_heads(checkpoint: dict, runner: Runner) -> None:

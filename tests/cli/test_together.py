@@ -172,7 +172,8 @@ def test_groundnlq_without_a_shared_space_cannot_tell_whether_it_is_found(root, 
     assert ask("hall", "a zebra", data_root=other.path)[0]["found"] is None
 
 
-def test_a_studys_folds_keep_a_videos_clips_together():
+def test_a_studys_folds_keep_a_videos_clips_together(monkeypatch):
+    monkeypatch.setattr(study, "clip_signatures", lambda dataset: {})
     ids = [dict(video_uid=clip[0], clip_uid=clip, annotation_uid=clip) for clip in ("a1", "b1", "a2", "b2")]
     dataset = SimpleNamespace(queries=[Query(**one, query_idx=0, text="?") for one in ids])
     assert study._folds(dataset, "video") == [["a1", "a2"], ["b1", "b2"]]

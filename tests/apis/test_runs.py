@@ -1,0 +1,114 @@
+"""No flattering number, and nothing of a run is lost."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from handtraj_plugin import InputError, apis
+from handtraj_plugin.apis.check import check
+from handtraj_plugin.apis.extract import extract_text
+from handtraj_plugin.apis.study import _folds
+from handtraj_plugin.checkpoints.reading import read_checkpoint
+from handtraj_plugin.datasets import NLQDataset
+from handtraj_plugin.datasets.signatures import clip_signatures
+from handtraj_plugin.extractors.encoders import build_encoder
+
+
+def train(root, epochs=1, folder="run", **options):
+    settings = {"model.backbone.width": 8, "train_cfg.max_epochs": epochs}
+    return apis.train("small/match", root, work_dir=root / folder, progress=False, cfg_options=settings, **options)
+
+
+@pytest.fixture(scope="module")
+def trained(samples, tmp_path_factory):
+    root = shutil.copytree(samples / "v1_match/root", tmp_path_factory.mktemp("runs") / "root")
+    apis.export(train(root), root / "run/last.onnx")
+    return root
+
+
+@pytest.fixture
+def root(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "root")
+
+
+@pytest.fixture
+def label(root, samples):
+    def write(split, text, mode="w"):
+        with (root / f"annotations/{split}.csv").open(mode) as file:
+            file.write(text)
+        extract_text(root, build_encoder(str(samples / "v1_match/siglip")))
+
+    return write
+
+
+def copy_clip(root, name, *, noise=0.0):
+    with np.load(root / "video/a.npz") as file:
+        arrays = dict(file)
+    np.savez(root / f"video/{name}.npz", **(arrays | dict(features=arrays["features"] + noise)))
+
+
+@pytest.mark.parametrize("model", ["last.pth", "last.onnx"])
+@pytest.mark.parametrize("split", ["val", "test"])
+def test_training_labels_in_another_split_are_not_scored(handtraj, root, split, model):
+    shutil.copy(root / "annotations/train.csv", root / f"annotations/{split}.csv")
+    assert any("is also in train.csv" in fault for fault in check("small/match", root).faults)
+    (root / "annotations/train.csv").unlink()  # the checkpoint knows by itself
+    command = "test", root / "run" / model, "--data-root", root, "--split", split
+    status, out, log = handtraj(*command)
+    assert status == 1 and not out and "is trained on the clip 'a' (2 such clips)" in log
+    assert handtraj(*command, "--allow-overlap")[0] == 0
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3], ids=["copied", "extracted again"])
+def test_a_training_clip_is_recognised_under_another_name(root, label, noise):
+    copy_clip(root, "renamed", noise=noise)
+    label("val", "video,query,start,end\nrenamed,red,0,2\n")
+    assert any("'renamed'" in fault for fault in check("small/match", root).faults)
+    with pytest.raises(InputError, match="the clip 'renamed'"):
+        apis.test(root / "run/last.pth", data_root=root, progress=False)
+    with pytest.raises(InputError, match="the clip 'renamed'"):
+        train(root, folder="again")
+
+
+def test_a_warm_start_remembers_the_clips_of_its_weights(root, label):
+    first, second = ((root / f"annotations/{split}.csv").read_text() for split in ("train", "val"))
+    (root / "annotations/val.csv").unlink()
+    label("train", second)
+    last = train(root, folder="more", load_from=root / "run/last.pth")
+    label("val", first)
+    with pytest.raises(InputError, match="the clip 'a'"):
+        apis.test(last, data_root=root, progress=False)
+
+
+def test_copies_of_a_clip_share_a_fold_and_blank_clips_are_not_copies(root, label):
+    copy_clip(root, "z")
+    label("train", "\nz,red,0,2\n", "a")
+    assert _folds(NLQDataset(data_root=root, split="train"), "video") == [["a", "z"], ["b"]]
+    for name in "abz":
+        np.savez(root / f"video/{name}.npz", features=np.zeros((12, 8)))
+    assert not any(clip_signatures(NLQDataset(data_root=root, split="train")).values())
+
+
+@pytest.mark.parametrize("epochs", [1, 2], ids=["finished", "unfinished"])
+def test_resuming_after_labels_were_added_says_what_to_run(root, label, epochs):
+    before = (root / "run/last.pth").read_bytes()
+    label("train", "\na,green red blue,1,2\n", "a")
+    with pytest.raises(InputError, match=r"other labels.*without --resume"):
+        train(root, epochs, resume=True)
+    assert (root / "run/last.pth").read_bytes() == before
+
+
+def test_resuming_a_finished_run_says_that_nothing_was_trained(root, caplog):
+    train(root, resume=True)
+    assert "nothing is left to train" in caplog.text
+
+
+def test_a_kept_checkpoint_keeps_its_private_file(root):
+    run = root / "run"
+    kept = shutil.copy(run / "last.pth", run / "v1.pt")
+    torch.save({}, strangers := run / "exemplars-0123456789abcdef.pth.private")
+    train(root, 3, resume=True)
+    named = {read_checkpoint(path)["meta"]["private"] for path in (kept, run / "last.pth", run / "best.pth")}
+    assert {path.name for path in run.glob("*.pth.private")} == {*named, strangers.name}
