@@ -10,7 +10,7 @@ from handtraj_plugin import NLQInferencer
 from handtraj_plugin.extractors.encoders import build_encoder
 from handtraj_plugin.inference import library as libraries
 from handtraj_plugin.serve import folder as folders
-from handtraj_plugin.serve.labels import store
+from handtraj_plugin.serve.labels import sheet_file
 from handtraj_plugin.serve.session import Session
 
 
@@ -58,7 +58,7 @@ def new_session(served_files, colours, tmp_path, monkeypatch):
     """Opens a session, as a new start of the server does. Those of one test share their labels."""
     monkeypatch.setattr(libraries, "can_find_hands", lambda: False)  # a test that wants hands brings them back
     monkeypatch.setattr(folders, "WATCH_SEC", 0.1)
-    monkeypatch.setattr(store, "_SETTLE_SEC", 0)
+    monkeypatch.setattr(sheet_file, "_SETTLE_SEC", 0)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
     with ExitStack() as sessions:
 

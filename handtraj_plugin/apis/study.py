@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -56,6 +57,7 @@ def study(
     encoder: EncoderSource = None,
     amp: bool = False,
     device: DeviceName = None,
+    progress: bool = False,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Train each config with each seed, test the last checkpoints, and return what ``study --json`` prints.
@@ -64,7 +66,7 @@ def study(
     With ``folds``, a number or ``'video'``, the training split's videos are held out in turn, and no other split is
     read. A root without another split gets five. Runs in ``work_dir`` are resumed or kept, unless their config, code,
     starting weights or data have changed. More than one of ``workers`` spawns processes, so a script needs its
-    ``if __name__ == "__main__":``.
+    ``if __name__ == "__main__":``. With ``progress`` each run shows its epochs, as ``train`` does.
     """
     sources = [configs] if isinstance(configs, str | Path | Config) else list(configs)
     if not sources or seeds < 1 or (workers is not None and workers < 1):
@@ -96,7 +98,7 @@ def study(
     untrained = {UNTRAINED: [_zero_shot(configs_run[0], encoder, chosen)]} if datasets[0].shares_space else {}
 
     runs = [run for by_seed in plans.values() for by_fold in by_seed for run in by_fold]
-    pending = [run for run in runs if not run.predictions.exists()]
+    pending = [replace(run, progress=progress) for run in runs if not run.predictions.exists()]
     logger.info("%d of %d runs to do, in %s", len(pending), len(runs), folder)
     devices = _devices(chosen, every_gpu=device is None, workers=workers)[: max(1, len(pending))]
     for done, run in enumerate(run_all(pending, devices), 1):

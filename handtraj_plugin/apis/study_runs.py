@@ -37,6 +37,7 @@ class Run:
     split: str
     folder: Path
     encoder: EncoderSource = None
+    progress: bool = False
 
     @property
     def predictions(self) -> Path:
@@ -50,7 +51,7 @@ class Run:
 
     def __call__(self, device: torch.device | None = None) -> "Run":
         device, start, resumed = device or _worker_device, time.process_time(), (self.folder / LAST).exists()
-        checkpoint = train(self.config, work_dir=self.folder, resume=resumed, device=device, progress=False)
+        checkpoint = train(self.config, work_dir=self.folder, resume=resumed, device=device, progress=self.progress)
         if not resumed:
             write_text(self.folder / "time.json", json.dumps({"core_minutes": (time.process_time() - start) / 60}))
         test(

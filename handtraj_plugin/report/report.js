@@ -96,6 +96,7 @@ function matcher(search) {
 const distinct = (key) => [...new Set(questions.map((question) => question[key]).filter(Boolean))].sort();
 const kinds = (key) => distinct(key).map((name) => [`${key}:${name}`, name, (q) => q[key] === name]);
 const outcomes = Object.entries(OUTCOMES).map(([value, [name]]) => [value, name, (q) => q.outcome === value]);
+outcomes.push(["wrong", "All wrong answers", (q) => q.answer && q.outcome !== "found"]);
 
 /** Fills a menu with those choices that apply to some question, and returns a getter for the chosen function. */
 function menu(id, first, choices) {
@@ -130,8 +131,8 @@ let page = 1;
 /** Each count is what choosing that outcome would show. */
 function countOutcomes(among) {
   for (const option of [...$("outcome").options].filter(({ value }) => value)) {
-    const count = among.filter((q) => q.outcome === option.value).length;
-    option.text = `${OUTCOMES[option.value][0]} (${count.toLocaleString("en")})`;
+    const [, name, has] = outcomes.find(([value]) => value === option.value);
+    option.text = `${name} (${among.filter(has).length.toLocaleString("en")})`;
   }
 }
 

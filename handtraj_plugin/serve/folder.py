@@ -1,5 +1,6 @@
 """The served folder of videos, kept indexed while files come, go and change."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -28,6 +29,7 @@ class Folder:
         self.library, self.path, self.indexing = library, Path(path).absolute(), Job("Indexing")
         self.passes = 0  # of indexing, after each of which more hands may be known
         self._closed, self._has_changed = threading.Event(), threading.Event()
+        self._drive = _drive(self.path)
         self._before_pass: Callable[[], None] = lambda: None
 
     def start(self, before_pass: Callable[[], None]) -> None:
@@ -60,6 +62,7 @@ class Folder:
         revision, contents = self.library.revision, self.contents()
         return {
             "path": str(self.path),
+            "is_missing": not contents and _drive(self.path) != self._drive,
             "revision": revision,
             "passes": self.passes,
             "videos": [{"video": name, "content": contents[name]} for name in self.library.indexed if name in contents],
@@ -99,3 +102,10 @@ class Folder:
                 if (has_changes or self.library.partial) and not self.indexing.error:
                     self.index()
             pause_sec = max(WATCH_SEC, (time.monotonic() - began) / _WATCH_SHARE)
+
+
+def _drive(folder: Path) -> int | None:
+    """None if the folder cannot be listed. An unplugged drive may also leave an empty folder on another one."""
+    with suppress(OSError), os.scandir(folder):
+        return folder.stat().st_dev
+    return None

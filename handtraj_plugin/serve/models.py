@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from .comparing import Comparison, compared, held_out
 from .folder import Folder
 from .job import Job
+from .labels.row import Row
 from .learn import MODEL, RESULT
 from .workspace import Workspace
 
@@ -29,11 +31,6 @@ class Score(NamedTuple):
     untrained: float
     answers: int
     videos: int
-
-    @property
-    def rank(self) -> tuple[float, int]:
-        """Of two equal scores, the one on more questions is the surer."""
-        return round(self.trained, 6), self.answers
 
     @property
     def beats_untrained(self) -> bool:
@@ -68,6 +65,11 @@ class Models:
         given = {GIVEN: Model(self._given)} if self._given and self._name(self._given, trained) is None else {}
         return dict(sorted(trained.items(), reverse=True)) | given | {UNTRAINED: Model(None)}
 
+    def trained_in_use(self) -> str | None:
+        """The run whose model answers, if one does."""
+        name = self._name(self._library.checkpoint, self.all())
+        return None if name in (UNTRAINED, GIVEN) else name
+
     def status(self) -> dict[str, Any]:
         models, checkpoint = self.all(), self._library.checkpoint
         flags = ["--checkpoint", str(checkpoint.absolute())] if checkpoint else []
@@ -88,21 +90,22 @@ class Models:
         if not self.switching.start(partial(self._use, name, self.switching)):
             raise InputError("Another model is being loaded. Choose again when it is ready.")
 
-    def consider(self, name: str, job: Job) -> str:
-        """Take up a new model if it is the best. Returns "best", or what stays ahead of it."""
-        models = self.all()
-        score, in_use = models.pop(name).score, self._name(self._library.checkpoint, models)
+    def consider(self, name: str, labels: Sequence[Row], job: Job) -> tuple[str, Comparison | None]:
+        """Take up a new model if it does better on the same held-out ``labels``. Returns "best", or why it is not."""
+        score, in_use = self.all()[name].score, self.trained_in_use()
         if not (score and score.beats_untrained):
-            return UNTRAINED
-        rivals = [
-            one.score for key, one in models.items() if one.score and (one.score.beats_untrained or key == in_use)
-        ]
-        if any(rival.rank >= score.rank for rival in rivals):
-            return "earlier"
+            return UNTRAINED, None
         if self._given and self._library.checkpoint == self._given:  # it has not been compared with that one
-            return GIVEN
+            return GIVEN, None
+        comparison = None
+        if in_use:
+            result = self.runs / name / RESULT
+            earlier = [*held_out(self.runs / in_use / RESULT, in_use), *held_out(result, in_use)]
+            comparison = compared(held_out(result, name), earlier, labels)
+            if comparison.verdict != "best":
+                return comparison.verdict, comparison
         self._use(name, job)
-        return "best"
+        return "best", comparison
 
     def _use(self, name: str, job: Job) -> None:
         checkpoint = self.all()[name].checkpoint

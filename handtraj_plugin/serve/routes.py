@@ -120,27 +120,35 @@ def _labels(session: Session) -> Blueprint:
     def keys() -> list[str]:
         return list(map(str, _field("ids", list)))
 
+    def writer() -> tuple[int, str]:
+        return _field("revision", int), _field("tab", str)
+
     @routes.get("/labels")
     def listing() -> Any:
-        return labelling.listing(request.args.get("steps", 0, int))
+        return labelling.listing(request.args.get("steps", 0, int), request.args.get("tab"))
 
     @routes.post("/labels/add")
     def add() -> Any:
-        return {"ids": labelling.add(_field("labels", list))}
+        return {"ids": labelling.add(_field("labels", list), *writer())}
 
     @routes.post("/labels/correct")
     def correct() -> Any:
-        labelling.correct(key := _field("id", str), _field("label", dict))
+        labelling.correct(key := _field("id", str), _field("label", dict), *writer())
         return {"ids": [key]}
 
     @routes.post("/labels/attach")
     def attach() -> Any:
-        labelling.attach(keys(), _field("video", str), _field("content", str))
+        labelling.attach(keys(), _field("video", str), _field("content", str), *writer())
         return {}
 
     @routes.post("/labels/remove")
     def remove() -> Any:
-        return {"number": labelling.store.remove(keys())}
+        return {"number": labelling.remove(keys(), *writer())}
+
+    @routes.post("/labels/choose")
+    def choose() -> Any:
+        labelling.store.choose(keys(), _field("choice", str), *writer())
+        return {}
 
     @routes.post("/labels/undo")
     def undo() -> Any:

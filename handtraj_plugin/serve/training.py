@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 
 from ..apis.extract import extract_text
 from ..errors import InputError
-from ..fileio.annotations import Label, write_labels
+from ..fileio.annotations import write_labels
 from ..fileio.clip_ids import clip_uids
 from ..fileio.data_root import DataRoot
 from ..fileio.features import FeatureMeta
@@ -52,26 +52,31 @@ class Training:
         left_out = {"lost": len(rows) - len(readable), "unanswered": len(readable) - len(labels)}
         self.job.start(partial(self._train, labels, left_out))
 
-    def _train(self, labels: Sequence[Label], left_out: dict[str, int]) -> None:
+    def _train(self, labels: Sequence[Row], left_out: dict[str, int]) -> None:
         self._outcome = None
         (runs := self._models.runs).mkdir(exist_ok=True)
         run = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=runs))
         try:
-            has_hands = self._write_root(DataRoot(run / learn.DATA), labels)
+            clips = clip_uids(label.video for label in labels)
+            has_hands = self._write_root(DataRoot(run / learn.DATA), labels, clips)
             config = "small/handtraj_match" if has_hands else "small/match"
-            self._await(learn.start(run, config=config, videos=len({one.video for one in labels}), **self._options))
+            contents = {clips[label.video]: label.content for label in labels}
+            options = {"config": config, "contents": contents, "in_use": self._models.trained_in_use(), **self._options}
+            self._await(learn.start(run, **options), partial(learn.share_done, run, len(clips)))
         finally:
             shutil.rmtree(run / learn.SCRATCH, ignore_errors=True)
         learn.require_success(run)
         for earlier in runs.glob(f"*/{learn.DATA}"):  # the latest stays, for training from the command line
             if earlier.parent != run:
                 shutil.rmtree(earlier, ignore_errors=True)
-        self._outcome = {"model": run.name, "verdict": self._models.consider(run.name, self.job), "left_out": left_out}
+        verdict, comparison = self._models.consider(run.name, labels, self.job)
+        compared = comparison and comparison._asdict()
+        self._outcome = {"model": run.name, "verdict": verdict, "comparison": compared, "left_out": left_out}
 
-    def _write_root(self, root: DataRoot, labels: Sequence[Label]) -> bool:
+    def _write_root(self, root: DataRoot, labels: Sequence[Row], clips: Mapping[str, str]) -> bool:
         """The labels, their videos' features and hands, and their questions. Returns whether there are hands."""
-        library, clips = self._folder.library, clip_uids(label.video for label in labels)
-        write_labels(root.folder("annotations") / "train.csv", labels, stored_as=clips)
+        library, rows = self._folder.library, [(label.video, label.question, label.span_sec) for label in labels]
+        write_labels(root.folder("annotations") / "train.csv", rows, stored_as=clips)
         for name, clip_uid in clips.items():
             clip = library.training_clip(name, partial(self.job.report, "Preparing", video=name))
             root.video.write(clip_uid, clip.features)
@@ -81,10 +86,10 @@ class Training:
         extract_text(root, library.encoder)
         return clip.hands is not None
 
-    def _await(self, process: "subprocess.Popen[bytes]") -> None:
+    def _await(self, process: "subprocess.Popen[bytes]", share_done: Callable[[], float | None]) -> None:
         try:
             while process.returncode is None:
-                self.job.report("Training")
+                self.job.report("Training", share_done())
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_SEC)
         finally:
@@ -92,7 +97,7 @@ class Training:
             process.wait()
 
 
-def _usable(rows: Sequence[Row], *, lost: int) -> list[Label]:
+def _usable(rows: Sequence[Row], *, lost: int) -> list[Row]:
     """The labels of those videos that have an answer. Raises if they cannot give a held-out score."""
     answers = [row for row in rows if row.span_sec]
     answered = {row.video for row in answers}
@@ -107,4 +112,4 @@ def _usable(rows: Sequence[Row], *, lost: int) -> list[Label]:
             "All your answers are in one video. Mark some in a second one:"
             f" the model is tested on videos that it did not learn from.{aside}"
         )
-    return [Label(row.video, row.question, row.span_sec) for row in rows if row.video in answered]
+    return [row for row in rows if row.video in answered]

@@ -21,7 +21,8 @@ from ..fileio.folders import data_dir, private_folder
 from ..fileio.overwrite import require_writable
 from ..fileio.tables import parse_json, read_text
 from .labels.history import History
-from .labels.store import HISTORY_FILE, SHEET_FILE
+from .labels.sheet_file import SHEET_FILE
+from .labels.store import HISTORY_FILE
 
 logger = logging.getLogger("handtraj_plugin")
 
@@ -53,10 +54,17 @@ class Workspace:
         with FileLock(self.path / ".lock"):
             write_text(self._state_path, json.dumps(self.state() | changes, indent=1))
 
+    def history(self) -> History:
+        """For a look from outside. A damaged one is empty here, and is reported when it is used."""
+        history = History(self.path / HISTORY_FILE)
+        with suppress(InputError, OSError):
+            history.read()
+        return history
+
     def neighbours(self) -> Iterator[History]:
         """The histories of the user's other folders, if this one is in the usual place beside them."""
         if self.path.parent == data_dir().absolute():
-            yield from (history for other, _, history in _in_data_dir() if other.path != self.path)
+            yield from (other.history() for other, _ in _in_data_dir() if other.path != self.path)
 
 
 def default_workspace(folder: Path, contents: Callable[[], Mapping[str, str]]) -> Workspace:
@@ -69,26 +77,24 @@ def default_workspace(folder: Path, contents: Callable[[], Mapping[str, str]]) -
     require_writable(data_dir(), folder=True)
     stem = re.sub(r"\W", "_", folder.name)[:50]
     usual = private_folder(data_dir()) / f"{stem}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:8]}"
-    labelled = [(other, place, history) for other, place, history in _in_data_dir() if history.changes]
-    for other, place, _ in labelled:
-        if place == str(folder):
+    for other, place in _in_data_dir():  # even if its history is damaged, or has been moved away
+        if place == str(folder) and any((other.path / name).exists() for name in (HISTORY_FILE, SHEET_FILE)):
             return other
     if (usual / SHEET_FILE).exists() and Workspace(usual).state().get("folder", str(folder)) == str(folder):
         return Workspace(usual)
-    for other, place, history in labelled:
-        if place and _has_moved(history, Path(place), contents()):
+    for other, place in _in_data_dir():
+        if place and _has_moved(other.history(), Path(place), contents()):
             return other
     _tell_of_labels_by_name(contents)
     places = (Workspace(f"{usual}-{number}" if number > 1 else usual) for number in count(1))
     return next(one for one in places if one.state().get("folder", str(folder)) == str(folder))
 
 
-def _in_data_dir() -> Iterator[tuple[Workspace, str | None, History]]:
-    """Each workspace, with its videos' folder and its history. A damaged one is reported when it is used."""
-    for path in sorted(data_dir().glob(f"*/{HISTORY_FILE}")):
-        with suppress(InputError, OSError):
-            (history := History(path)).read()
-            yield Workspace(path.parent), Workspace(path.parent).state().get("folder"), history
+def _in_data_dir() -> Iterator[tuple[Workspace, str | None]]:
+    """Each workspace, with its videos' folder."""
+    for path in sorted(data_dir().glob("*/state.json")):
+        with suppress(InputError):
+            yield Workspace(path.parent), Workspace(path.parent).state().get("folder")
 
 
 def _has_moved(history: History, place: Path, contents: Mapping[str, str]) -> bool:

@@ -80,7 +80,7 @@ def test_cards_say_what_happened(browser, address):
 
 def test_outcomes_are_exclusive_and_search_skips_the_inside_of_ids(browser, address):
     browser.open(address)
-    for outcome, count in {"found": 2, "top5": 1, "missed": 43, "absent": 1, "none": 2, "": 49}.items():
+    for outcome, count in {"found": 2, "top5": 1, "missed": 43, "absent": 1, "none": 2, "wrong": 46, "": 49}.items():
         browser.choose("#outcome", outcome)
         assert browser.text("#count").endswith(f" of {count}")
     for search, count in {"bed": 1, "the WHO": 1, "bed4f00d": 48, "kitchen": 1, "bed4f00d twice": 1}.items():

@@ -12,94 +12,16 @@ import av
 import numpy as np
 import pytest
 from selenium.webdriver import Keys
-from werkzeug.serving import make_server
 
-from handtraj_plugin.fileio.annotations import read_labels
 from handtraj_plugin.inference.library import Library
 from handtraj_plugin.serve import learn, playback
-from handtraj_plugin.serve.access import page_address
 from handtraj_plugin.serve.routes import create_app
 from handtraj_plugin.structures import HandTrack, Moment
 
-pytest_plugins = ["tests.browsers", "tests.media", "tests.served"]
+pytest_plugins = ["tests.browsers", "tests.live_page", "tests.media", "tests.served"]
 
 ONE, TWO = "cam1/a.mp4", "cam2/a.mp4"
 DASH = "\N{EN DASH}"
-COLOUR_ON_SCREEN = """
-const video = document.querySelector("video");
-if (video.readyState < 2 || video.seeking || document.querySelector("#waiting").textContent) return null;
-const canvas = document.createElement("canvas").getContext("2d");
-canvas.drawImage(video, 0, 0, 1, 1);
-return "rgb"[canvas.getImageData(0, 0, 1, 1).data.slice(0, 3).findIndex((value) => value > 150)] ?? "k";
-"""
-
-
-class Page:
-    """What a person does on the page of one session."""
-
-    def __init__(self, browser, session):
-        self.browser, self.session = browser, session
-        self.server = make_server("127.0.0.1", 0, create_app(session, "key"), threaded=True)
-        threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
-        browser.open(page_address(self.server.port, "key"))
-        browser.until(lambda: browser.text("#folder"))
-
-    def shows(self, selector, words):
-        """Coming back to the window spares the wait for the page's next look at the server."""
-        if words not in self.browser.text(selector):
-            self.browser.run("dispatchEvent(new Event('focus'))")
-        self.browser.until(lambda: words in self.browser.text(selector))
-
-    def shows_colour(self, colour):
-        self.browser.until(lambda: self.browser.run(COLOUR_ON_SCREEN) == colour)
-
-    def has_saved(self, *labels):
-        path = self.session.labelling.store.path
-        self.browser.until(lambda: (read_labels(path) if path.exists() else []) == list(labels))
-        self.shows("#label-count", f"({len(labels)})")
-
-    def type(self, selector, *keys):
-        self.browser.run("const box = document.querySelector(arguments[0]); box.focus(); box.select()", selector)
-        self.browser.press(*keys)
-
-    def ask(self, question, first_video):
-        self.type("#question", question, Keys.ENTER)
-        self.browser.until(lambda: self.browser.texts(".moment .where")[:1] == [first_video])
-        self.browser.until(lambda: "…" not in self.browser.text("#verdict") and self.browser.text("#time"))
-
-    def set_span(self, start, end):
-        self.type("#start", start, Keys.ENTER)
-        self.type("#end", end, Keys.ENTER)
-
-    def save(self, words, button="#save"):
-        self.shows(button, words)
-        self.browser.click(button)
-        self.browser.until(lambda: self.browser.text("#saved") == "Saved")
-
-    def drag(self, lane, start, end):
-        """Between two shares of the lane's width."""
-        script = "const lane = document.querySelector(arguments[0]); lane.scrollIntoView({block: 'center'});"
-        box = self.browser.run(script + "return lane.getBoundingClientRect().toJSON()", lane)
-        actions = self.browser.actions()
-        pointer, y = actions.w3c_actions.pointer_action, box["y"] + box["height"] / 2
-        pointer.move_to_location(box["x"] + start * box["width"], y).pointer_down()
-        pointer.move_to_location(box["x"] + end * box["width"], y).pointer_up()
-        actions.perform()
-
-
-@pytest.fixture
-def visit(browser):
-    pages = []
-    yield lambda session: pages.append(Page(browser, session)) or pages[-1]
-    for page in pages:
-        page.server.shutdown()
-
-
-@pytest.fixture
-def known_answers(monkeypatch):
-    """Whatever is asked, the moments are these."""
-    ask, moments = Library.ask, [Moment(ONE, 1.0, 2.0, 0.9), Moment(TWO, 0.0, 3.0, 0.5)]
-    monkeypatch.setattr(Library, "ask", lambda *given, **more: ask(*given, **more).with_moments(moments))
 
 
 def test_labelling_keeps_each_occurrence_once(browser, visit, new_session, known_answers):
@@ -153,13 +75,19 @@ def test_slips_of_the_hand_lose_nothing(browser, visit, new_session, label, know
     browser.until(lambda: "question=ran+%5Binto%5D+green" in browser.driver.current_url)
     assert session.labelling.store.revision() == revision
 
-    session.close()
-    page = visit(new_session())
+    browser.driver.refresh()
     page.shows("#last-change", f"Removed: “red”, 0:00.0{DASH}0:01.0")
     browser.click("#undo")
     page.has_saved(*labels)
     browser.click("#redo")
     page.has_saved(*labels[1:])
+
+    session.close()
+    page = visit(new_session())
+    browser.click("#tab-labels")
+    browser.click("#history summary")
+    browser.click("#steps li:nth-child(2) button")
+    page.has_saved(*labels)
 
 
 def test_the_view_of_all_labels(browser, visit, new_session, own_videos, label, odd_name):
@@ -189,7 +117,7 @@ def test_the_view_of_all_labels(browser, visit, new_session, own_videos, label, 
     page.shows_colour("k")
     page.drag("#timeline .span", 0.9, 0.8)  # takes hold of its end
     page.save("This is right")
-    browser.choose("#lost select", 1)
+    browser.choose("#lost select", "renamed.mp4")
     browser.click("#lost .attach")
     page.has_saved(
         ("renamed.mp4", "red", (1, 4)),
@@ -283,7 +211,6 @@ def test_a_quick_list_then_a_refined_one_in_words(browser, visit, new_session, m
     assert browser.texts(".moment .about") == [TWO, "Probably not right (about 10%)", "From the trained model"]
     page.save("This is right")
     page.has_saved((ONE, "a zebra", (1, 3)))
-    browser.click("#question")  # the pointer leaves the viewer, which now follows the refined list
     page.type("#question", "a giraffe", Keys.ENTER)
     page.shows_colour("g")
     browser.click("#nowhere")
@@ -343,12 +270,16 @@ def test_training_and_choosing_a_model(browser, visit, new_session, label, monke
     """Runs only pretend to train, and a library with a model answers as an untrained one does."""
     gate, scores = threading.Event(), iter([None, 75, 50])
 
-    def start(run, **_):
-        gate.wait(120)
+    def start(run, contents, **_):
+        (run / learn.LOG).write_text("".join(f"Epoch {epoch}/2: loss 1.0\n" for epoch in (1, 2, 1)))
         if score := next(scores):
             (run / learn.MODEL).touch()
-            (run / learn.RESULT).write_text(json.dumps(dict(trained=score, untrained=25, answers=4, videos=2)))
-        return subprocess.Popen([sys.executable, "-S", "-c", ""])
+            result = dict(trained=score, untrained=25, answers=4, videos=2)
+            moments = [(content, "red", [0, 1]) for content in contents.values()]
+            (run / learn.RESULT).write_text(json.dumps(result | {"held_out": {run.name: moments}}))
+        process = subprocess.Popen([sys.executable, "-S", "-c", "input()"], stdin=subprocess.PIPE)
+        threading.Thread(target=lambda: gate.wait(120) and process.communicate(b"\n"), daemon=True).start()
+        return process
 
     def use(library, checkpoint, progress):
         library.checkpoint, library.revision = checkpoint, library.revision + 1
@@ -364,17 +295,78 @@ def test_training_and_choosing_a_model(browser, visit, new_session, label, monke
     page.shows("#error", "at least 4 answers")
     session.labelling.add([label(session, video, "red", span) for video in (ONE, TWO) for span in ([0, 1], [2, 3])])
     browser.click("#train")
-    page.shows("#training", "You can go on asking")
+    page.shows("#training", "Training 50%")
     gate.set()
     page.shows("#outcome", "log.txt")
     browser.click("#train")
     page.shows("#outcome", "75% of 4 questions in 2 videos that were held out in turn (R1@0.3). Untrained: 25%.")
     best = str(session.library.checkpoint)
     browser.click("#train")
-    page.shows("#outcome", "no better than an earlier model")
+    page.shows("#outcome", "the new one gets 2 right and the earlier one 2. That is too close to tell")
     assert best in browser.text("#model-file") and f"--checkpoint {best}" in browser.text("#command")
-    browser.click("#models .use")
+    browser.click("#use-new")
     browser.until(lambda: best not in browser.text("#command"))
     assert session.library.checkpoint.name == learn.MODEL
     browser.click("#tab-ask")
     page.shows("#verdict", "Your model was not taught a question like this")
+
+
+def test_the_player_and_the_focus_follow_a_refined_list(browser, visit, new_session, monkeypatch):
+    gate, ask = threading.Event(), Library.ask
+
+    def slowly(library, question, refine):
+        moments = [Moment(TWO, 0, 3, 1)] if refine and gate.wait(120) else [Moment(ONE, 1, 4, 1)]
+        return replace(ask(library, "red", False).with_moments(moments), is_final=refine)
+
+    monkeypatch.setattr(Library, "ask", slowly)
+    page = visit(new_session())
+    browser.press("a lawn", Keys.ENTER)
+    page.shows_colour("r")
+    browser.press(Keys.TAB, Keys.TAB)
+    browser.actions().move_to_element(browser.find("#save")).perform()
+    gate.set()
+    page.shows_colour("g")
+    assert browser.texts(".moment:focus .where") == [TWO]
+    browser.actions().click().perform()
+    page.has_saved((TWO, "a lawn", (0, 3)))
+
+
+def test_play_span_waits_for_a_video_that_is_loading(browser, visit, new_session, known_answers, monkeypatch):
+    gate, describe = threading.Event(), playback.Player.describe
+    monkeypatch.setattr(playback.Player, "describe", lambda *given: gate.wait(120) and describe(*given))
+    page = visit(new_session())
+    browser.press("red", Keys.ENTER)
+    page.shows("#moments", ONE)
+    page.type("#end", "1.5", Keys.ENTER)
+    browser.click("#replay")
+    gate.set()
+    browser.until(lambda: browser.texts("#play, #time") == ["Play", "0:01.5 of 0:05.0"])
+
+
+def test_trouble_is_not_taken_for_emptiness(browser, visit, new_session, own_videos, monkeypatch):
+    def fail(*_, **__):
+        raise OSError("The disk cannot be read")
+
+    page = visit(new_session(own_videos))
+    with monkeypatch.context() as patch:
+        patch.setattr(Library, "ask", fail)
+        browser.press("red", Keys.ENTER)
+        page.shows("#verdict", "The search failed The disk cannot be read. Press Ask to try again.")
+    page.ask("red", ONE)
+    away = own_videos.rename(own_videos.with_name("unplugged"))
+    page.shows("#folder-trouble", "Is its drive unplugged")
+    assert browser.text("#verdict") == "The folder cannot be reached, so nothing can be searched."
+    away.rename(own_videos)
+    page.shows("#moments", ONE)
+    assert not browser.text("#notices")
+
+
+def test_a_reused_card_inherits_no_label(browser, visit, new_session, own_videos, label, colour_video, tmp_path):
+    (session := new_session(own_videos)).labelling.add([label(session, ONE, "red", [1, 4])])
+    session.close()
+    colour_video(tmp_path / "new.mp4", "bbbbb").replace(own_videos / ONE)
+    (session.workspace.path / "history.jsonl").unlink()  # so that labels.csv has only the name to go by
+    page = visit(new_session(own_videos))
+    browser.click("#tab-labels")
+    page.shows("#lost", "cam1/a (replaced")
+    assert not browser.texts("#groups .item")

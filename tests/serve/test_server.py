@@ -20,6 +20,7 @@ from handtraj_plugin.serve.routes import create_app
 pytest_plugins = ["tests.media", "tests.served"]
 
 ONE, TWO = "cam1/a.mp4", "cam2/a.mp4"
+WRITER = {"revision": 0, "tab": "a tab"}
 
 
 @pytest.fixture
@@ -94,7 +95,7 @@ def test_nothing_is_served_without_the_token(client, session):
 
 
 def test_only_its_own_page_is_answered(client, session, label):
-    body = {"labels": [label(session, ONE, "red", [1, 2])]}
+    body = {"labels": [label(session, ONE, "red", [1, 2])], **WRITER}
     for headers in [
         {"Host": "videos.example"},
         {"Host": "localhost.example"},
@@ -143,8 +144,11 @@ def test_mistakes_get_a_message_and_change_nothing(client, session, label):
         client.post("/key/ask", json=[]),
         client.get(f"/key/frame?content={good['content']}&time=nan"),
         client.get(f"/key/piece?content={good['content']}&time=99"),
-        *(client.post("/key/labels/add", json={"labels": [good, good | fault]}) for fault in faults),
-        client.post("/key/labels/add", json={"labels": [good | {"content": "of a video that was replaced"}]}),
+        *(client.post("/key/labels/add", json={"labels": [good, good | fault], **WRITER}) for fault in faults),
+        client.post("/key/labels/add", json={"labels": [good | {"content": "of a video that was replaced"}], **WRITER}),
+        client.post("/key/labels/add", json={"labels": [good]}),
+        client.post("/key/labels/correct", json={"id": "unknown", "label": good, **WRITER}),
+        client.post("/key/labels/choose", json={"ids": ["unknown"], "choice": "other", **WRITER}),
         client.post("/key/labels/undo", json={"number": 5, "is_undone": True}),
         client.post("/key/model", json={"name": "../elsewhere"}),
     ]:
@@ -168,5 +172,5 @@ def test_a_name_that_is_not_utf8(new_session, own_videos, label):
     for route in ("video", "piece", "frame", "clip"):
         with client.get(f"/key/{route}?time=1&content={best['content']}") as reply:
             assert reply.status_code == 200
-    assert client.post("/key/labels/add", json={"labels": [best | {"question": "red"}]}).status_code == 200
+    assert client.post("/key/labels/add", json={"labels": [best | {"question": "red"}], **WRITER}).status_code == 200
     assert "caf%E9.mp4,red" in new_session(session.folder.path).labelling.store.path.read_text()

@@ -44,11 +44,20 @@ def test_a_moved_folder_keeps_it_and_one_in_its_place_does_not(first, own_videos
     moved = own_videos.rename(own_videos.with_name("moved"))
     (moved / ONE).rename(moved / "renamed.mp4")
     session = new_session(moved)
-    assert session.workspace.path == first.workspace.path and len(session.labelling.store.steps()) == 1
+    assert session.workspace.path == first.workspace.path and len(session.labelling.store.view().steps) == 1
     assert listed(session) == [("renamed.mp4", (1, 4), True), (TWO, (0, 3), True)]
     colour_video(own_videos / ONE, "g")
     other = new_session(own_videos)
     assert other.workspace.path != first.workspace.path and listed(other) == []
+
+
+@pytest.mark.parametrize("is_moved_away", [False, True])
+def test_a_moved_folder_keeps_it_when_its_history_is_damaged(first, own_videos, new_session, is_moved_away):
+    new_session(moved := own_videos.rename(own_videos.with_name("moved"))).close()
+    (history := first.workspace.path / "history.jsonl").write_text("damaged\n")
+    if is_moved_away:
+        history.unlink()
+    assert new_session(moved).workspace.path == first.workspace.path
 
 
 def test_labels_and_their_corrections_travel_with_a_video(first, own_videos, new_session, label, tmp_path):
@@ -57,7 +66,8 @@ def test_labels_and_their_corrections_travel_with_a_video(first, own_videos, new
     assert listed(new_session(own_videos)) == [(ONE, (1, 4), False), (TWO, (0, 3), True)]
     session = new_session(elsewhere)
     assert listed(session) == [("b.mp4", (1, 4), True)]
-    session.labelling.correct(*session.labelling.store.rows(), label(session, "b.mp4", "red", [1, 3]))
+    store = session.labelling.store
+    session.labelling.correct(*store.rows(), label(session, "b.mp4", "red", [1, 3]), store.revision())
     (elsewhere / "b.mp4").rename(own_videos / "c.mp4")
     assert listed(new_session(own_videos)) == [("c.mp4", (1, 3), True), (TWO, (0, 3), True)]
 
@@ -110,6 +120,24 @@ def test_a_folder_with_a_history_opens_whole(samples, sample_session, tmp_path):
         ("c.mp4", "a zebra", None, {}),
         ("gone.mp4", "blue", (1, 2), {}),
     ]
-    assert [step.is_undone for step in store.steps()] == [False] * 5 + [True]
-    store.set_undone(store.steps()[3].number, True)
+    assert [step.is_undone for step in store.view().steps] == [False] * 5 + [True]
+    store.set_undone(store.view().steps[3].number, True)
     assert read_labels(store.path)[1] == ("cam2/b.mp4", "green", (0, 3))
+
+
+def test_a_folder_with_a_conflict_opens_whole(samples, sample_session, tmp_path):
+    _, start = sample_session
+    place = shutil.copytree(samples / "v3_page", tmp_path / "share/handtraj/videos-fb8cd6d8")
+    before, store = (place / "labels.csv").read_bytes(), start().labelling.store
+    view = store.view()
+    assert store.path.parent == place and store.path.read_bytes() == before
+    assert [(row.question, row.span_sec) for row in view.rows.values()] == [
+        ("crimson", (1, 4)),
+        ("a giraffe", None),
+        ("blue", (1, 2)),
+    ]
+    assert [(one.other.span_sec, one.other.notes) for one in view.conflicts.values()] == [
+        ((1, 5), {"notes": "a little dark"})
+    ]
+    store.set_undone(view.steps[-1].number, True)
+    assert [one.other.question for one in store.view().conflicts.values()] == ["crimson", "a horse"]

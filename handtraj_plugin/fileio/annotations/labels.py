@@ -85,13 +85,15 @@ class OwnQueries:
 
 
 class LabelTable:
-    """Turns rows into queries, in order. With ``exact_paths``, no path is taken for a short spelling of another."""
+    """Turns rows into queries, in order. With ``exact_paths``, a video's whole path alone says which it is."""
 
     def __init__(self, text: str, path: Path, *, exact_paths: bool = False) -> None:
         others = [] if has_header(text) else other_question_headings(text)
         if len(others) > 1:
             raise InputError(f"the columns {' and '.join(others)} could each hold the question; rename one 'query'")
         columns = _COLUMNS | {"query": others or _COLUMNS["query"]}
+        if exact_paths:
+            del columns["stored_as"]
         header = find_header(text, columns, _REQUIRED)
         times = time_headings(header.headings if header else [])
         self.table = Table(text, columns | times, required=_REQUIRED, numeric=("start", "end"))

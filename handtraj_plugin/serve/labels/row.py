@@ -1,4 +1,4 @@
-"""One label, and how two people's edits of it are put together."""
+"""One label."""
 
 import secrets
 from collections.abc import Mapping
@@ -48,22 +48,6 @@ Edits = dict[str, Row | None]  # by id, what each label becomes; None removes it
 def new_id() -> str:
     """It starts with a letter, so that no spreadsheet takes it for a number or a date."""
     return f"L{secrets.token_hex(5)}"
-
-
-def merged(base: Row, edited: Row, present: Row) -> Row:
-    """``present``, with those parts in which ``edited`` differs from ``base``."""
-    if edited.content != base.content or (edited.content is None and edited.video != base.video):
-        present = replace(present, video=edited.video, content=edited.content)
-    if edited.question != base.question:
-        present = replace(present, question=edited.question)
-    if edited.span_sec != base.span_sec:
-        present = replace(present, span_sec=edited.span_sec)
-    notes = present.notes | {
-        name: edited.notes.get(name, "")
-        for name in (*base.notes, *edited.notes)
-        if edited.notes.get(name) != base.notes.get(name)
-    }
-    return replace(present, notes={name: text for name, text in notes.items() if text})
 
 
 def applied(rows: Rows, edits: Mapping[str, Row | None]) -> dict[str, Row]:

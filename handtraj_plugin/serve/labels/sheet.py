@@ -12,15 +12,16 @@ from ...errors import InputError
 from ...fileio.annotations.entries import collect
 from ...fileio.annotations.labels import LabelTable, guarded, has_header, time_cell
 from ...fileio.arrays import reading
+from ...fileio.clip_ids import hashed_id
 from ...fileio.tables import Table, find_header
 from ...fileio.workbooks import read_table_text
 from .row import Row, Rows
 
 _ID = "label_id"
-_STORED_AS = "stored_as"  # Sheets without ids have it for videos of one name. Their paths tell them apart, so it goes.
+_STORED_AS = "stored_as"
 _FIELDS = ("video", "query", "start", "end")
-OWN_COLUMNS = (*_FIELDS, _STORED_AS, _ID)
-_ID_CELL = re.compile(r"(L[0-9a-f]{10})-([0-9]{1,9})")  # a label's id, and the revision that the sheet shows
+OWN_COLUMNS = (*_FIELDS, _ID)
+_ID_CELL = re.compile(r"(L[0-9a-f]{10})-([0-9]{1,15})")  # a label's id, and the revision that the sheet shows
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,19 @@ def read_sheet(path: Path) -> tuple[list[Line], Layout]:
         if queries and not queries[0].is_labelled:
             raise InputError("has questions without answers")
     layout, lines = _layout(text, table), []
+    dispensable = {name for name in layout.columns if re.fullmatch(r"column \d+", name)}
     for (_, cells), query in zip(table.rows, queries, strict=True):
         named = dict(zip(layout.columns, cells, strict=False))
         notes = {name: cell for name, cell in named.items() if cell and name not in OWN_COLUMNS}
-        row = Row(labels.video(cells), None, query.text, query.span_sec, notes)
+        video = labels.video(cells)
+        if notes.get(_STORED_AS) == hashed_id(video):  # how the first version told videos of one name apart
+            del notes[_STORED_AS]
+            dispensable.add(_STORED_AS)
+        row = Row(video, None, query.text, query.span_sec, notes)
         match = _ID_CELL.fullmatch(named.get(_ID, ""))
         lines.append(Line(row, match[1], int(match[2])) if match else Line(row, None, None))
     used = {name for line in lines for name in line.row.notes}
-    columns = [name for name in layout.columns if name in used or not re.fullmatch(rf"column \d+|{_STORED_AS}", name)]
+    columns = [name for name in layout.columns if name in used or name not in dispensable]
     return lines, Layout(columns, layout.delimiter, layout.above)
 
 

@@ -1,6 +1,6 @@
 // The view of all labels, by video or by question. Those without a video come first.
 
-import { button, once, say, warn } from "./controls.js";
+import { button, keyed, once, renew, say, warn } from "./controls.js";
 import { draft } from "./draft.js";
 import { $, counted, element } from "./drawing.js";
 import { questionKey } from "./label.js";
@@ -29,16 +29,17 @@ function panel(group, by, ...more) {
 }
 
 function lostPanel(group) {
-  const menu = element("select", "", ...videos.value.map(({ video }, index) => new Option(video, index)));
+  const menu = element("select", "", ...videos.value.map(({ video }) => new Option(video, video)));
   menu.prepend(new Option("If it is one of these…", "", true, true));
   menu.ariaLabel = `The video that was ${group[0].video}`;
+  menu.value = $("lost").querySelector(`select[aria-label="${CSS.escape(menu.ariaLabel)}"]`)?.value ?? "";
   const ids = labels.value.filter((one) => !one.has_video && one.video === group[0].video).map(({ id }) => id);
   const attach = once(() => {
     if (!menu.value) throw new Error("Choose the video first.");
-    return send("labels/attach", { ids, ...videos.value[menu.value] });
+    return send("labels/attach", { ids, ...videos.value[menu.selectedIndex - 1] });
   });
   const note = `This video is not in the folder, so training leaves out its ${counted(ids.length, "label")}.`;
-  const row = element("div", "row", menu, button("attach", attach, "Attach"));
+  const row = keyed(group[0].video, element("div", "row", menu, button("attach", attach, "Attach")));
   return panel(
     group,
     "video",
@@ -57,15 +58,15 @@ function draw() {
   const [placed, lost] = [true, false].map((has) => matching.filter(({ has_video }) => has_video === has));
   const keyOf = by === "video" ? ({ video }) => video : ({ question }) => questionKey(question);
   const shown = grouped(grouped(placed, keyOf).flat().slice(0, limit.value), keyOf);
-  const none = element("p", "note", labels.value.length ? "No label matches." : EMPTY);
-  $("lost").replaceChildren(...grouped(lost, ({ video }) => video).map(lostPanel));
-  $("groups").replaceChildren(...(matching.length ? shown.map((group) => panel(group, by)) : [none]));
+  const nothing = sheet.value?.error ? "The labels cannot be read." : labels.value.length ? "No label matches." : EMPTY;
+  renew($("lost"), grouped(lost, ({ video }) => video).map(lostPanel));
+  renew($("groups"), matching.length ? shown.map((group) => panel(group, by)) : [element("p", "note", nothing)]);
   $("more-labels").hidden = placed.length <= limit.value;
   for (const name of ["video", "question"]) $(`by-${name}`).ariaPressed = name === by;
 }
 
-draft.watch((now) => current.set(now?.id ?? null));
-watchAll([labels, videos, grouping, limit, current], draw);
+draft.watch((now) => current.set(now?.base?.id ?? null));
+watchAll([labels, videos, sheet, grouping, limit, current], draw);
 sheet.watch(({ path, error, sheet_error }) => {
   say("label-path", path);
   const behind = `Your labels are safe, and you can go on. But labels.csv is neither read nor updated until it is mended, closed or deleted: ${sheet_error}`;

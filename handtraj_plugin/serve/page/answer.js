@@ -1,6 +1,5 @@
 // The answer to the question in the address. It is asked as soon as it can be, and again whenever it may be out of date.
 
-import { warn } from "./controls.js";
 import { request } from "./request.js";
 import { asked } from "./route.js";
 import { folder } from "./server.js";
@@ -8,6 +7,7 @@ import { Watched } from "./watched.js";
 
 export const answer = new Watched();
 export const isSearching = new Watched(false);
+export const failure = new Watched(); // why the last search did not end well
 
 let turn = 0; // replies to earlier searches are dropped
 let askedAt = null; // the folder's revision
@@ -18,6 +18,7 @@ export async function search() {
   const canAsk = Boolean(question && folder.value?.videos.length);
   askedAt = canAsk ? folder.value.revision : null;
   if (!canAsk || answer.value?.question !== question) answer.set(null);
+  failure.set(null);
   isSearching.set(canAsk);
   if (!canAsk) return;
   try {
@@ -29,7 +30,7 @@ export async function search() {
     }
   } catch (error) {
     if (mine !== turn) return;
-    warn("error", error.message);
+    failure.set(error.message);
   }
   isSearching.set(false);
   catchUp();

@@ -1,7 +1,7 @@
 // The question box and the list of moments.
 
-import { answer, isSearching, search } from "./answer.js";
-import { button, guarded, once } from "./controls.js";
+import { answer, failure, isSearching, search } from "./answer.js";
+import { button, guarded, keyed, once, renew } from "./controls.js";
 import { draft, open } from "./draft.js";
 import { $, badge, counted, element, range } from "./drawing.js";
 import { labelsOf, sameOccurrence } from "./label.js";
@@ -51,27 +51,35 @@ function momentItem(moment, rank) {
     right.hidden = !label;
     item.ariaCurrent = now?.content === moment.content && now.span?.[0] < span[1] && span[0] < now.span[1];
   });
-  return element("li", "", item);
+  return keyed(rank, element("li", "", item));
 }
 
 /** The viewer shows the first moment, but a better list never takes away what the user is busy with. */
 function offerFirst() {
   const [first] = moments.value;
   if (!first || view.value !== "ask") return;
-  const isInUse = !draft.value.isOffer || player.playing || $("viewer").matches(":hover, :focus-within");
+  const isInUse = !draft.value.isOffer || player.playing || $("viewer").querySelector("input:focus");
   if (!hasOffered || !isInUse) openMoment(first, { isOffer: true });
   hasOffered = true;
 }
 
 function verdictWords() {
   const isIndexing = folder.value?.indexing.running;
+  if (folder.value?.is_missing) return ["The folder cannot be reached, so nothing can be searched."];
   if (!videos.value.length) {
     const state = isIndexing ? "Each video is indexed once." : "There are no videos yet. Put some in the folder.";
     const next = asked.value ? "Your question will be answered" : "You can ask now, and get an answer";
     return [`${state} ${next} as soon as the first one is ready.`];
   }
   if (!asked.value) return ["Ask about something that you saw or did, and watch the moments that fit best."];
-  if (!answer.value) return [isSearching.value ? "Searching…" : "There is no answer."];
+  if (failure.value) {
+    const listed = answer.value ? " The moments below are from an earlier look." : "";
+    return [
+      badge("miss", "The search failed"),
+      ` ${failure.value.replace(/\w$/, "$&.")} Press Ask to try again.${listed}`,
+    ];
+  }
+  if (!answer.value) return ["Searching…"];
   const { found, searched, source, is_final } = answer.value;
   const scope = `${counted(searched, "video")}${isIndexing?.stage === "Indexing" ? " so far" : ""}.`;
   const isUntaught = source === "untrained" && models.value?.in_use !== "untrained";
@@ -99,11 +107,11 @@ watchAll([answer, videos], () => {
 });
 moments.watch((all) => {
   marks = [];
-  $("moments").replaceChildren(...all.map(momentItem));
+  renew($("moments"), all.map(momentItem));
   offerFirst();
 });
 watchAll([moments, answer, draft, labels, videos], mark);
-watchAll([asked, answer, isSearching, folder, models], () => {
+watchAll([asked, answer, failure, isSearching, folder, models], () => {
   const words = element("span", "", ...verdictWords());
   if (words.textContent !== $("verdict").textContent) $("verdict").replaceChildren(words);
 });

@@ -1,6 +1,6 @@
-// Undoing changes of the labels: the last one, any in the history, and removals that were made off the page.
+// Undoing changes of the labels: this tab's last one, any in the history, and removals that were made off the page.
 
-import { button, once, say } from "./controls.js";
+import { button, keyed, once, renew, say } from "./controls.js";
 import { $, counted, element } from "./drawing.js";
 import { describe } from "./label.js";
 import { changes, fetchEarlierChanges, send } from "./server.js";
@@ -9,8 +9,9 @@ const WHERE = { page: "", sheet: " in labels.csv", elsewhere: " on another folde
 let undone = []; // the changes that Redo would bring back, the next one last
 let newest = null;
 
-function words({ counts, label, by }) {
+function words({ counts, label, by, has_clashed }) {
   const kinds = Object.entries(counts).filter(([, count]) => count);
+  if (!kinds.length) return has_clashed ? `Saved a second version${WHERE[by]}` : "Chose the version that was stored";
   const isSingle = kinds.length === 1 && kinds[0][1] === 1;
   const text = isSingle
     ? `${kinds[0][0]}${WHERE[by]}: ${describe(label)}`
@@ -42,16 +43,22 @@ function offerItem(step) {
   );
 }
 
-changes.watch(({ steps, has_more, undo, offers }) => {
-  if (steps[0]?.number !== newest) [undone, newest] = [[], steps[0]?.number];
+changes.watch(({ steps, has_more, newest_own, undo, offers }) => {
+  if (newest_own !== newest) [undone, newest] = [[], newest_own];
   say("last-change", undo ? words(undo) : "");
   $("undo").title = undo ? `Undo this: ${words(undo)}` : "";
   $("undo").disabled = !undo;
   $("redo").disabled = !undone.length;
-  $("steps").replaceChildren(...steps.map(stepItem));
+  renew(
+    $("steps"),
+    steps.map((step) => keyed(step.number, stepItem(step))),
+  );
   $("history").hidden = !steps.length;
   $("more-steps").hidden = !has_more;
-  $("offers").replaceChildren(...offers.map(offerItem));
+  renew(
+    $("offers"),
+    offers.map((step) => keyed(step.number, offerItem(step))),
+  );
 });
 
 $("undo").onclick = once(() => {

@@ -31,6 +31,24 @@ export function button(className, onclick, ...children) {
   return Object.assign(element("button", className, ...children), { onclick });
 }
 
+/** Fills a list anew. The focus returns to the same place in the item that has the same `data-key`, or else to the list. */
+export function renew(list, items) {
+  const [focused, controls] = [document.activeElement, (item) => [...item.querySelectorAll("button, select")]];
+  const item = list.contains(focused) && focused.closest("[data-key]");
+  const place = item && controls(item).indexOf(focused);
+  list.replaceChildren(...items);
+  if (!item) return;
+  const same = list.querySelector(`[data-key="${CSS.escape(item.dataset.key)}"]`);
+  const row = same && controls(same).filter((control) => control.checkVisibility({ visibilityProperty: true }));
+  list.tabIndex = -1;
+  (row?.[place] ?? row?.at(-1) ?? list).focus({ preventScroll: true });
+}
+
+export function keyed(key, item) {
+  item.dataset.key = key;
+  return item;
+}
+
 /** Shows a job of the server while it runs. */
 export function showProgress(id, running, remark = "") {
   $(id).hidden = !running;

@@ -1,11 +1,11 @@
 // Saving the draft as a label. The buttons say beforehand whether they add one or correct one.
 
-import { once, say } from "./controls.js";
+import { once, renew, say } from "./controls.js";
 import { amend, draft, left, open, opened } from "./draft.js";
 import { $, range } from "./drawing.js";
 import { answersIn, describe, distance, labelsOf, questionKey, sameOccurrence, tidy } from "./label.js";
 import { LabelList } from "./label_list.js";
-import { labels, send, videos } from "./server.js";
+import { changes, labels, send, videos } from "./server.js";
 import { player } from "./viewer.js";
 import { watchAll } from "./watched.js";
 
@@ -14,7 +14,7 @@ const fields = ({ video, content, question, span }) => ({ video, content, questi
 
 /** What each of the two buttons would do: its words, and the label that it would correct, if any. */
 function choices(now) {
-  const origin = labels.value.find(({ id }) => id === now.id);
+  const origin = labels.value.find(({ id }) => id === now.base?.id);
   const target = (now.isEdit && origin) || sameOccurrence(now);
   if (target) {
     const isSameSpan = target.span && now.span ? distance(target.span, now.span) < 0.005 : target.span === now.span;
@@ -42,12 +42,26 @@ async function save(which) {
   if (!choice) return;
   requireQuestion();
   if (!now.span && !choice.target) throw new Error("Mark a span first: drag on the timeline, or type its ends.");
-  const label = fields(now);
-  const { ids } = await (choice.target
-    ? send("labels/correct", { id: choice.target.id, label })
+  const [label, { target }] = [fields(now), choice];
+  const { ids } = await (target
+    ? send("labels/correct", {
+        id: target.id,
+        revision: (target.id === now.base?.id ? now.base : target).revision,
+        label,
+      })
     : send("labels/add", { labels: [label] }));
-  if (opening === opened.value) amend({ id: ids[0], isEdit: false, isUnsaved: draft.value.span !== now.span });
+  if (opening === opened.value) showSaved(ids[0], now);
   else if (left.value === now) left.set(null);
+}
+
+/** The stored label may have others' changes too. What the user has changed since `sent` stays in the draft. */
+function showSaved(id, sent) {
+  const base = labels.value.find((label) => label.id === id) ?? null;
+  const stored = base?.content === sent.content ? base : sent;
+  const isUnsaved = String(draft.value.span) !== String(sent.span);
+  const span = isUnsaved ? draft.value.span : stored.span;
+  const question = draft.value.question === sent.question ? stored.question : draft.value.question;
+  amend({ base, question, span, isEdit: false, isUnsaved });
 }
 
 function draw() {
@@ -59,18 +73,20 @@ function draw() {
   $("save").disabled = Boolean(isSaved);
   say("save-otherwise", second?.words ?? "");
   $("save-otherwise").hidden = !second;
-  say("saved", isSaved ? "Saved" : now.isUnsaved || now.isEdit ? "Not saved yet" : "");
-  $("saved").className = isSaved ? "answer" : "near";
+  const hasClashed = changes.value?.conflicts.some(({ id }) => id === now.base?.id);
+  const state = isSaved ? "Saved" : now.isUnsaved || now.isEdit ? "Not saved yet" : "";
+  say("saved", hasClashed ? "It has two versions: choose above" : state);
+  $("saved").className = isSaved && !hasClashed ? "answer" : "near";
   $("never").hidden = labelsOf(now.question).some(({ content }) => content === now.content);
 }
 
 function drawList() {
   const key = questionKey(draft.value?.question ?? "");
   const own = list.labels().filter(({ question }) => questionKey(question) === key);
-  $("labels").replaceChildren(...list.items(own, "video"));
+  renew($("labels"), list.items(own, "video"));
 }
 
-watchAll([draft, labels], draw);
+watchAll([draft, labels, changes], draw);
 watchAll([draft, labels, videos], drawList);
 watchAll([left, videos], () => {
   $("left").hidden = !videos.value.some(({ content }) => content === left.value?.content);

@@ -4,10 +4,11 @@ import { guarded, say, showProgress, warn } from "./controls.js";
 import { $, counted, element } from "./drawing.js";
 import { folder, send } from "./server.js";
 
-folder.watch(({ path, videos, failed, indexing }) => {
-  say("folder", `${counted(videos.length, "video")} in ${path}`);
+folder.watch(({ path, is_missing, videos, failed, indexing }) => {
+  say("folder", is_missing ? path : `${counted(videos.length, "video")} in ${path}`);
   $("folder").title = path;
-  warn("folder-trouble", indexing.error);
+  const unplugged = `${path} cannot be reached. Is its drive unplugged, or was it moved? Your labels are safe.`;
+  warn("folder-trouble", is_missing ? unplugged : indexing.error);
   showProgress("indexing", indexing.running);
   $("rescan").hidden = Boolean(indexing.running);
   $("unread").hidden = !failed.length;

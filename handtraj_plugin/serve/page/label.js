@@ -33,3 +33,5 @@ export function sameOccurrence({ question, content, span }) {
 }
 
 export const describe = ({ question, span, video }) => `“${question}”, ${span ? range(span) : "never"} in ${video}`;
+
+export const notesOf = ({ notes }) => Object.entries(notes).map(([column, text]) => `${column}: ${text}`);

@@ -1,8 +1,9 @@
 // Labels as rows, to play, edit and remove.
 
-import { button, once } from "./controls.js";
+import { button, keyed, once } from "./controls.js";
 import { draft, open } from "./draft.js";
 import { $, element, range } from "./drawing.js";
+import { notesOf } from "./label.js";
 import { view } from "./route.js";
 import { labels, send, videos } from "./server.js";
 
@@ -33,13 +34,12 @@ export class LabelList {
   /** `naming` is the field that tells these labels apart: "video" or "question". */
   items(some, naming) {
     const playable = new Set(videos.value.map(({ content }) => content));
-    return some.map((label) => this.#item(label, label[naming], playable.has(label.content)));
+    return some.map((label) => keyed(label.id, this.#item(label, label[naming], playable.has(label.content))));
   }
 
   #item(label, name, canPlay) {
     const words = [element("b", "", label.span ? range(label.span) : "Never"), " ", element("span", "name", name)];
-    const notes = Object.entries(label.notes).map(([column, text]) => `${column}: ${text}`);
-    const about = [...notes, label.has_video ? "" : "Its video is missing"].filter(Boolean).join(" · ");
+    const about = [...notesOf(label), label.has_video ? "" : "Its video is missing"].filter(Boolean).join(" · ");
     const text = element("span", "words", ...words, about && element("span", "about", about));
     if (label.removal) {
       const restore = once(async () => send("labels/undo", { number: await label.removal, is_undone: true }));
@@ -58,13 +58,15 @@ export class LabelList {
       canPlay && button("link edit", edit, "Edit"),
       button("link remove", once(this.#remove.bind(this, label)), "Remove"),
     );
-    item.ariaCurrent = label.id === draft.value?.id;
+    item.ariaCurrent = label.id === draft.value?.base?.id;
     return item;
   }
 
   #remove(label) {
     const earlier = this.#removed.get(label.id)?.removal.catch(() => null);
-    const removal = send("labels/remove", { ids: [label.id] }).then(({ number }) => number ?? earlier);
+    const removal = send("labels/remove", { ids: [label.id], revision: label.revision }).then(
+      ({ number }) => number ?? earlier,
+    );
     this.#removed.set(label.id, { ...label, removal });
     return removal;
   }

@@ -3,6 +3,7 @@
 import "./all_labels.js";
 import "./asking.js";
 import "./changes.js";
+import "./conflicts.js";
 import "./editor.js";
 import "./folder.js";
 import "./keys.js";

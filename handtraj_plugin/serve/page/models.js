@@ -1,16 +1,18 @@
 // The view of the models: the one in use, training a new one, and choosing among them.
 
-import { button, once, say, showProgress, warn } from "./controls.js";
+import { button, keyed, once, renew, say, showProgress, warn } from "./controls.js";
 import { $, badge, clock, counted, element } from "./drawing.js";
 import { labels, models, send, training } from "./server.js";
 import { Watched, watchAll } from "./watched.js";
 
 const FEW = 30; // questions
 const VERDICTS = {
-  best: "It is the best so far, and is now in use.",
+  best: "It is now in use.",
   untrained: "It is no better than the untrained model, so it is not put to use. Label more answers and train again.",
-  earlier: "It is no better than an earlier model, so it is not put to use. You can still choose it below.",
-  given: "It has not been compared with the checkpoint that you gave, which stays in use. You can choose it below.",
+  earlier: "So it is not put to use.",
+  tie: "That is too close to tell, so the choice is yours. The earlier one stays in use until you choose.",
+  uncompared: "That is too few to compare them, so the choice is yours. The earlier one stays in use until you choose.",
+  given: "It has not been compared with the checkpoint that you gave, which stays in use.",
 };
 const choice = new Watched(); // apart from the progress of a change, which would redraw the buttons
 
@@ -36,11 +38,18 @@ function modelItem({ name, score }) {
   );
 }
 
-function outcomeWords({ model, verdict, left_out: { lost, unanswered } }) {
+function comparisonWords({ questions, shared, ...right }) {
+  if (!shared) return "None of these questions is known to be held out from the earlier model too.";
+  const scope = shared < questions ? `${shared} of these questions that were` : "same questions, which were";
+  return `On the ${scope} held out from the earlier model too, the new one gets ${right.new} right and the earlier one ${right.in_use}.`;
+}
+
+function outcomeWords({ model, verdict, comparison, left_out: { lost, unanswered } }) {
   const score = models.value.all.find(({ name }) => name === model)?.score;
   if (!score) return "";
   return [
     `The new model: ${scoreWords(score).replace("Right", "right")}`,
+    comparison && comparisonWords(comparison),
     VERDICTS[verdict],
     score.answers < FEW && "With so few labels, chance plays a large part.",
     lost && `Left out because their video is missing or cannot be read: ${counted(lost, "label")}.`,
@@ -61,7 +70,10 @@ choice.watch(({ all, in_use, file, command }) => {
   $("model-file").hidden = !file;
   $("model-file").lastChild.textContent = file;
   say("command", command);
-  $("models").replaceChildren(...all.map(modelItem));
+  renew(
+    $("models"),
+    all.map((model) => keyed(model.name, modelItem(model))),
+  );
 });
 
 watchAll([training, choice], () => {
@@ -70,6 +82,8 @@ watchAll([training, choice], () => {
   showProgress("training", running, running && `(${clock(running.seconds, 0)}). You can go on asking and labelling.`);
   say("outcome", error ?? (outcome ? outcomeWords(outcome) : ""));
   $("outcome").className = error ? "error" : "";
+  $("use-new").hidden =
+    !["tie", "uncompared", "given"].includes(outcome?.verdict) || outcome.model === choice.value.in_use;
 });
 
 function showMaterial() {
@@ -83,4 +97,5 @@ function showMaterial() {
 
 labels.watch(showMaterial);
 showMaterial();
+$("use-new").onclick = once(() => send("model", { name: training.value.outcome.model }));
 $("train").onclick = once(() => send("train"));

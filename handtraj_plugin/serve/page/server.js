@@ -12,6 +12,12 @@ export const changes = new Watched(); // of the labels
 export const models = new Watched();
 export const training = new Watched();
 
+// A tab keeps its name through a reload. It is stored only meanwhile, or a duplicate of the tab would have it too.
+const tab = sessionStorage.getItem("tab") ?? crypto.randomUUID();
+sessionStorage.removeItem("tab");
+window.onpageshow = () => sessionStorage.removeItem("tab");
+window.onpagehide = () => sessionStorage.setItem("tab", tab);
+
 const STEPS_AT_ONCE = 30;
 let stepsWanted = STEPS_AT_ONCE;
 let listedFor = null; // what the labels were last fetched for
@@ -25,7 +31,7 @@ async function fetchAll() {
     const status = await request("status");
     const wanted = JSON.stringify([status.labels, status.folder.revision, status.folder.passes, stepsWanted]);
     if (wanted !== listedFor && !status.labels.error) {
-      const { labels: all, ...history } = await request(`labels?steps=${stepsWanted}`);
+      const { labels: all, ...history } = await request(`labels?steps=${stepsWanted}&tab=${tab}`);
       listedFor = wanted;
       labels.set(all);
       changes.set(history);
@@ -43,14 +49,16 @@ async function fetchAll() {
 
 export const refresh = () => inTurn(fetchAll);
 
-/** Asks for a change, and returns the reply once the page shows its result. */
-export const send = (path, body = {}) =>
-  inTurn(() =>
-    request(path, body).finally(() => {
+/** Asks for a change, and returns the reply once the page shows its result. By default it is based on what is shown now. */
+export function send(path, body = {}) {
+  const revision = changes.value?.revision ?? 0;
+  return inTurn(() =>
+    request(path, { tab, revision, ...body }).finally(() => {
       listedFor = null;
       return fetchAll();
     }),
   );
+}
 
 export function fetchEarlierChanges() {
   stepsWanted += STEPS_AT_ONCE;

@@ -9,11 +9,10 @@ const FIRST_LENGTH = 3; // seconds, while only one end has been given
 const NUDGE = { ArrowUp: 0.2, ArrowDown: -0.2 };
 const ends = [$("start"), $("end")];
 
-const within = (seconds) => Math.round(100 * Math.max(0, Math.min(seconds, player.clip.duration))) / 100;
+const within = (seconds) => Math.round(100 * Math.max(0, Math.min(seconds, player.clip?.duration ?? Infinity))) / 100;
 
 /** The times may come in either order. Returns whether they make a span. */
 export function mark(times) {
-  if (!player.clip) return false;
   const span = times.map(within).sort((a, b) => a - b);
   if (span[0] < span[1]) amend({ span, isUnsaved: true });
   return span[0] < span[1];
@@ -21,7 +20,6 @@ export function mark(times) {
 
 /** Moves the start (0) or the end (1). Past the other end, that one comes along. */
 function move(end, time) {
-  if (!player.clip) return;
   const [from, to] = draft.value.span ?? [NaN, NaN];
   const other = end ? from : to;
   const length = to - from || FIRST_LENGTH;

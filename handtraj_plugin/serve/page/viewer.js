@@ -1,7 +1,7 @@
 // The draft's video on the screen, and the controls that play it or save a clip of it.
 
 import { guarded, once, say } from "./controls.js";
-import { draft, open, opened } from "./draft.js";
+import { amend, draft, open, opened, show } from "./draft.js";
 import { $, clock } from "./drawing.js";
 import { Player } from "./player.js";
 import { request, videoAddress } from "./request.js";
@@ -78,8 +78,15 @@ async function saveClip() {
   }
 }
 
-$("play").onclick = $("video").onclick = () => player.toggle();
-$("replay").onclick = () => player.seek(draft.value.span[0], true);
+/** A video that is still loading plays as soon as it can. */
+function playSpan() {
+  amend({});
+  if (player.clip) player.seek(draft.value.span[0], true);
+  else show(true);
+}
+
+$("play").onclick = $("video").onclick = () => (player.clip ? player.toggle() : playSpan());
+$("replay").onclick = playSpan;
 $("cut").onclick = once(saveClip);
 $("position").onchange = () => player.seek(Number($("position").value));
 $("videos").onchange = guarded(() =>
