@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..evaluation.recall import align
 from ..extractors.naming import clip_videos
 from ..fileio.overwrite import require_writable
+from ..fileio.predictions import read_predictions
 from ..report.case import Case, Still
 from ..report.skeleton import poses_at
 from ..structures import HandTrack, Prediction, TimeGrid, all_answers, span_iou
@@ -31,14 +32,43 @@ def check_show_dir(folder: str | Path, suffix: str) -> None:
     require_writable(folder, folder=True)
 
 
-def write_figures(folder: str | Path, predictions: Sequence[Prediction], dataset: NLQDataset, suffix: str) -> None:
-    """A figure for each question. It has frames and skeletons where the data root has videos and hands."""
+def chosen_rows(dataset: NLQDataset, only: Sequence[str] = ()) -> list[int]:
+    """One row of each distinct question; with ``only``, of those that have one of its ids, clips or phrases."""
+    rows: dict[tuple[str, str], int] = {}
+    for wanted in only or [""]:
+        found = [
+            (query.question_key, row)
+            for row, query in enumerate(dataset.queries)
+            if wanted in (query.uid, query.clip_uid) or wanted.casefold() in query.text.casefold()
+        ]
+        if not found:
+            raise InputError(f"{dataset.ann_file}: no question has the id, the clip or the words {wanted!r}")
+        rows |= dict(reversed(found))
+    return sorted(rows.values())
+
+
+def read_baseline(path: str | Path, dataset: NLQDataset, rows: Sequence[int]) -> dict[str, Prediction]:
+    """Another model's predictions by id, if they answer the questions that are to be drawn."""
+    by_uid = {one.uid: one for one in read_predictions(path)}
+    if missing := [uid for row in rows if (uid := dataset.queries[row].uid) not in by_uid]:
+        raise InputError(f"{path}: has no answer to the question '{missing[0]}' of {dataset.ann_file}")
+    return by_uid
+
+
+def write_figures(
+    folder: str | Path,
+    predictions: Sequence[Prediction],
+    dataset: NLQDataset,
+    suffix: str,
+    first_rows: Sequence[int],
+    baseline: Mapping[str, Prediction],
+) -> None:
+    """A figure for each of ``first_rows``. It has frames and skeletons where the data root has videos and hands."""
     from ..report.figure import write_figure  # matplotlib is slow to import
 
     queries, root = dataset.queries, dataset.root
     aligned, answers = align(predictions, queries), all_answers(queries)
-    videos = clip_videos(root, {query.clip_uid for query in queries})
-    first_rows = sorted({query.question_key: row for row, query in reversed(list(enumerate(queries)))}.values())
+    videos = clip_videos(root, {queries[row].clip_uid for row in first_rows})
     with tqdm(desc="Drawing", total=len(first_rows), unit="figure", leave=False, disable=None) as bar:
         for clip_uid, rows in dataset.by_clip(first_rows).items():
             grid = TimeGrid(dataset.joined.steps(queries[rows[0]]), dataset.step_sec)
@@ -46,10 +76,12 @@ def write_figures(folder: str | Path, predictions: Sequence[Prediction], dataset
             for row in rows:
                 query, prediction = queries[row], aligned[row]
                 assert prediction is not None  # a test answers every question
-                spans = _shown_spans(prediction.spans_sec, answers[row])
+                spans, other = _shown_spans(prediction.spans_sec, answers[row]), baseline.get(query.uid)
+                if other is not None and len(other.spans_sec):
+                    spans["Baseline"] = other.spans_sec[0]
                 strips = {name: clip.stills(span) for name, span in spans.items() if clip.video or clip.track}
                 name = f"{row + 1:0{len(str(len(queries)))}}-{_slug(clip_uid)}-{_slug(query.text)}.{suffix}"
-                write_figure(Path(folder, name), Case(query, prediction, answers[row], grid, clip.track, strips))
+                write_figure(Path(folder, name), Case(query, prediction, answers[row], grid, clip.track, strips, other))
                 bar.update()
     logger.info("Wrote %s figures to %s", f"{len(first_rows):,}", folder)
 

@@ -3,11 +3,12 @@
 import copy
 import hashlib
 import logging
+import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -18,9 +19,10 @@ import torch
 from mmengine.config import Config
 
 from ..checkpoints.reading import read_checkpoint
+from ..checkpoints.weights import fit_weights
 from ..datasets import NLQDataset
 from ..datasets.signatures import clip_signatures
-from ..engine.config import CHOSEN, ZERO_SHOT, ConfigSource, folder_name, load_config, set_feature_widths
+from ..engine.config import CHOSEN, LOADERS, ZERO_SHOT, ConfigSource, folder_name, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.fingerprint import fingerprint
 from ..engine.runner import building
@@ -28,6 +30,7 @@ from ..engine.settings import check_settings
 from ..errors import InputError
 from ..evaluation.scoring import choose_scoring
 from ..evaluation.study import summarise
+from ..fileio.arrays import reading
 from ..fileio.overwrite import require_writable
 from ..fileio.predictions import read_predictions, write_predictions
 from ..inference.extractors import EncoderSource
@@ -48,6 +51,7 @@ def study(
     data_root: str | Path | None = None,
     *,
     sweep: Mapping[str, Sequence[Any]] | None = None,
+    names: Sequence[str] | None = None,
     seeds: int = 3,
     folds: int | str | None = None,
     work_dir: str | Path | None = None,
@@ -57,7 +61,8 @@ def study(
     encoder: EncoderSource = None,
     amp: bool = False,
     device: DeviceName = None,
-    progress: bool = False,
+    launcher: str | None = None,
+    progress: bool = True,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Train each config with each seed, test the last checkpoints, and return what ``study --json`` prints.
@@ -66,28 +71,37 @@ def study(
     With ``folds``, a number or ``'video'``, the training split's videos are held out in turn, and no other split is
     read. A root without another split gets five. Runs in ``work_dir`` are resumed or kept, unless their config, code,
     starting weights or data have changed. More than one of ``workers`` spawns processes, so a script needs its
-    ``if __name__ == "__main__":``. With ``progress`` each run shows its epochs, as ``train`` does.
+    ``if __name__ == "__main__":``. ``names`` are the rows' own. With ``progress`` each run prints a line an epoch.
+
+    Under torchrun or another ``launcher``, all processes share each run, and all but the first return an empty result.
     """
     sources = [configs] if isinstance(configs, str | Path | Config) else list(configs)
     if not sources or seeds < 1 or (workers is not None and workers < 1):
         raise InputError("a study needs at least one config, one seed and one worker")
     folder, chosen = Path(work_dir or "work_dirs/study"), choose_device(device)
     require_writable(folder, folder=True)
+    rows = list(product(sources, _combinations(sweep or {})))
+    if names is not None and len(names) != len(rows):
+        raise InputError(f"--names: the study has {len(rows)} rows, and {len(names)} names are given")
+    is_launched = launcher != "none" if launcher else torch.distributed.is_torchelastic_launched()
+    if is_launched and (workers or 1) > 1:
+        raise InputError("--workers: under a launcher, all processes work on one run at a time")
+    options: dict[str, Any] = dict(encoder=encoder, launcher=launcher, progress=progress)
     plans: dict[str, list[list[Run]]] = {}
     datasets, configs_run = [], []
     links: dict[str, Path] = {}
-    for source, swept in product(sources, _combinations(sweep or {})):
+    for source, swept in rows:
         cfg = load_config(
             source, data_root=data_root, amp=amp, device=chosen, cfg_options={**(cfg_options or {}), **swept}
         )
         check_settings(cfg)
         name = str(cfg.filename or f"config {len(plans) + 1}" if isinstance(source, Config) else source)
         settings = [f"{key}={value}".replace(", ", ",") for key, value in swept.items()]
-        name = " ".join([name, *settings])
-        if name in plans:
+        name = names[len(plans)] if names else " ".join([name, *settings])
+        if name in (*plans, UNTRAINED):
             raise InputError(f"{name}: is given twice")
         with building(cfg):
-            dataset, plans[name] = _plan(cfg, folder, seeds, folds, encoder)
+            dataset, plans[name] = _plan(cfg, folder, seeds, folds, partial(Run, name=name, **options))
         configs_run.append(cfg)
         links[re.sub(r"[^\w.,=-]", "_", ",".join([folder_name(cfg), *settings]))] = plans[name][0][0].folder.parent
         datasets.append(dataset)
@@ -98,11 +112,13 @@ def study(
     untrained = {UNTRAINED: [_zero_shot(configs_run[0], encoder, chosen)]} if datasets[0].shares_space else {}
 
     runs = [run for by_seed in plans.values() for by_fold in by_seed for run in by_fold]
-    pending = [replace(run, progress=progress) for run in runs if not run.predictions.exists()]
+    pending = [run for run in runs if not run.predictions.exists()]
     logger.info("%d of %d runs to do, in %s", len(pending), len(runs), folder)
-    devices = _devices(chosen, every_gpu=device is None, workers=workers)[: max(1, len(pending))]
-    for done, run in enumerate(run_all(pending, devices), 1):
+    devices = [chosen] if is_launched else _devices(chosen, every_gpu=device is None, workers=workers)
+    for done, run in enumerate(run_all(pending, devices[: max(1, len(pending))], alone=not is_launched), 1):
         logger.info("%d/%d: %s", done, len(pending), run.folder.relative_to(folder))
+    if is_launched and int(os.environ.get("RANK", os.environ.get("SLURM_PROCID", 0))):
+        return {}
 
     predictions, extras = {}, {}
     for name, by_seed in plans.items():
@@ -146,31 +162,35 @@ def _link_latest(folder: Path, links: Mapping[str, Path]) -> None:
 
 
 def _plan(
-    cfg: Config, folder: Path, seeds: int, folds: int | str | None, encoder: EncoderSource
+    cfg: Config, folder: Path, seeds: int, folds: int | str | None, make_run: partial[Run]
 ) -> tuple[NLQDataset, list[list[Run]]]:
     """The questions to be answered, and the runs by seed and fold. Faults of data and model are raised now."""
     dataset = choose_test_split(cfg, "train" if folds is not None else None, trained=False)  # folds hold it out
     split = cfg.test_dataloader.dataset.split
-    cfg.val_dataloader = cfg.val_cfg = cfg.val_evaluator = None  # nothing is chosen on held-out questions
+    # Validation only shows how a run is going. Nothing is chosen by it, since the last checkpoint is tested.
+    cfg.val_dataloader, cfg.val_evaluator = copy.deepcopy(cfg.test_dataloader), copy.deepcopy(cfg.test_evaluator)
+    cfg.val_cfg = cfg.get("val_cfg") or {}
     features = require_usable(cfg, ["train_dataloader", "test_dataloader"], allow_overlap=split == "train")
     set_feature_widths(cfg, features)
-    build(MODELS, copy.deepcopy(cfg.model))
+    model = build(MODELS, copy.deepcopy(cfg.model))
     if cfg.get("load_from"):
-        read_checkpoint(cfg.load_from)
+        stored, reset_heads = read_checkpoint(cfg.load_from), cfg.default_hooks.load.get("reset_heads", False)
+        with reading(cfg.load_from):
+            fit_weights(stored, model, warm_start=True, reset_heads=reset_heads)
     if not dataset.queries[0].is_labelled:
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --folds to use the training split")
     held_out = _folds(dataset, folds) if split == "train" else [None]
-    folder /= f"{folder_name(cfg)}-{_digest(cfg, dataset, (held_out, encoder is None))}"
+    folder /= f"{folder_name(cfg)}-{_digest(cfg, dataset, (held_out, make_run.keywords['encoder'] is None))}"
     first_seed = (cfg.get("randomness") or {}).get("seed") or 0
 
     def run(seed: int, fold: int) -> Run:
         own = copy.deepcopy(cfg)
         own.merge_from_dict({"randomness.seed": first_seed + seed})
         if (clips := held_out[fold]) is None:
-            return Run(own, split, folder / f"seed{seed}", encoder)
+            return make_run(own, split, folder / f"seed{seed}")
         own.train_dataloader.dataset.clips = sorted({query.clip_uid for query in dataset.queries} - set(clips))
-        own.test_dataloader.dataset.clips = clips
-        return Run(own, split, folder / f"seed{seed}-fold{fold}", encoder)
+        own.test_dataloader.dataset.clips = own.val_dataloader.dataset.clips = clips
+        return make_run(own, split, folder / f"seed{seed}-fold{fold}")
 
     return dataset, [[run(seed, fold) for fold in range(len(held_out))] for seed in range(seeds)]
 
@@ -211,7 +231,7 @@ def _digest(cfg: Config, dataset: NLQDataset, held_out: object) -> str:
     ]
     settings = copy.deepcopy(cfg.to_dict())
     settings.pop(CHOSEN, None)  # a value is the same, whether it was typed or inherited
-    for loader in ("train_dataloader", "test_dataloader"):
+    for loader in LOADERS:
         settings[loader]["dataset"]["data_root"] = dataset.root.path.resolve()  # however it was typed
     return hashlib.sha256(repr((settings, labels, stamps, held_out, fingerprint(cfg))).encode()).hexdigest()[:8]
 

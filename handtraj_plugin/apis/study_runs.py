@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 from mmengine.config import Config
+from mmengine.dist import barrier, get_world_size
 
 from ..engine.checkpoint_hooks import LAST
 from ..engine.memory import keep_freed_memory
@@ -36,8 +38,10 @@ class Run:
     config: Config
     split: str
     folder: Path
+    name: str = ""
     encoder: EncoderSource = None
-    progress: bool = False
+    launcher: str | None = None
+    progress: bool = True
 
     @property
     def predictions(self) -> Path:
@@ -45,25 +49,33 @@ class Run:
 
     @property
     def core_minutes(self) -> float | None:
-        """The training's processor time; None if it was resumed, and so not timed as a whole."""
+        """The training's processor time, with its validation; None if it was resumed, and so not timed as a whole."""
         path = self.folder / "time.json"
         return json.loads(path.read_bytes())["core_minutes"] if path.exists() else None
 
     def __call__(self, device: torch.device | None = None) -> "Run":
-        device, start, resumed = device or _worker_device, time.process_time(), (self.folder / LAST).exists()
-        checkpoint = train(self.config, work_dir=self.folder, resume=resumed, device=device, progress=self.progress)
-        if not resumed:
+        options: dict[str, Any] = dict(device=device or _worker_device, encoder=self.encoder, launcher=self.launcher)
+        start, resumed = time.process_time(), (self.folder / LAST).exists()
+        progress = self.progress and f"{self.name}, {self.folder.name}: "
+        checkpoint = train(self.config, work_dir=self.folder, resume=resumed, progress=progress, **options)
+        if not resumed and get_world_size() == 1:
             write_text(self.folder / "time.json", json.dumps({"core_minutes": (time.process_time() - start) / 60}))
-        test(
-            self.config,
-            checkpoint,
-            split=self.split,
-            out=self.predictions,
-            encoder=self.encoder,
-            device=device,
-            progress=False,
-        )
+        barrier()  # until the first process has saved the checkpoint
+        test(self.config, checkpoint, split=self.split, out=self.predictions, progress=False, **options)
         return self
+
+    def unless_taken(self, device: torch.device | None = None, *, wait: bool = False) -> "Run | None":
+        """None if another job on the same work folder is at it. With ``wait``, that job is waited for."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder.with_name(f".{self.folder.name}.lock"))
+        try:
+            lock.acquire(blocking=wait)
+        except Timeout:
+            return None
+        try:
+            return self if self.predictions.exists() else self(device)
+        finally:
+            lock.release()
 
 
 @contextmanager
@@ -83,10 +95,21 @@ def each_message_once() -> Iterator[None]:
         logger.removeFilter(is_new)
 
 
-def run_all(runs: Sequence[Run], devices: Sequence[torch.device]) -> Iterator[Run]:
-    """Yield each run as it ends. There is a process for each entry of ``devices``, unless there is only one."""
-    if len(devices) == 1:
+def run_all(runs: Sequence[Run], devices: Sequence[torch.device], *, alone: bool = True) -> Iterator[Run]:
+    """Yield each run as it ends, here or in another job. Unless it is ``alone``, this is one process of several."""
+    if not alone:
         yield from (run(devices[0]) for run in runs)
+        return
+    left = {run.folder: run for run in runs}
+    for run in filter(None, _free_runs(runs, devices)):
+        yield left.pop(run.folder)
+    yield from filter(None, (run.unless_taken(devices[0], wait=True) for run in left.values()))
+
+
+def _free_runs(runs: Sequence[Run], devices: Sequence[torch.device]) -> Iterator[Run | None]:
+    """There is a process for each entry of ``devices``, unless there is only one."""
+    if len(devices) == 1:
+        yield from (run.unless_taken(devices[0]) for run in runs)
         return
     context = get_context("spawn")
     free = context.SimpleQueue()
@@ -116,9 +139,9 @@ def _start_worker(free: Any, threads: int) -> None:
     threading.Thread(target=_leave_with_parent, daemon=True).start()
 
 
-def _work(run: Run) -> Run:
+def _work(run: Run) -> Run | None:
     with safe_output():
-        return run()
+        return run.unless_taken()
 
 
 def _leave_with_parent() -> None:

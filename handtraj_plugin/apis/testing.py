@@ -29,7 +29,7 @@ from ..inference.extractors import EncoderSource
 from ..inference.loops import PredictorTestLoop
 from ..registry import SCOPE
 from .check import build_dataset, require_usable
-from .figures import check_show_dir, write_figures
+from .figures import check_show_dir, chosen_rows, read_baseline, write_figures
 
 logger = logging.getLogger("handtraj_plugin")
 
@@ -49,6 +49,8 @@ def test(
     refine: bool = True,
     show_dir: str | Path | None = None,
     show_format: str = "svg",
+    show_only: Sequence[str] = (),
+    show_baseline: str | Path | None = None,
     metrics: Sequence[str] = (),
     any_answer: bool | None = None,
     work_dir: str | Path | None = None,
@@ -62,7 +64,8 @@ def test(
     """The scores, as ``evaluate --json`` gives them, or None without answers. ``out`` gets the predictions.
 
     A checkpoint that records its model needs no config: ``test("last.pth", data_root="data")``. Nor does an
-    exported ``.onnx`` file, which may stand in its place. ``show_dir`` gets a figure for each question.
+    exported ``.onnx`` file, which may stand in its place. ``show_dir`` gets a figure for each question,
+    or for those with an id, clip or phrase of ``show_only``; ``show_baseline`` is another model's prediction file.
     The streams in ``drop`` are hidden from the model. With ``in_order``, each clip's rows are in the order of doing.
     ``encoder`` and ``refine`` are ``NLQInferencer``'s, for the questions that get the zero-shot answer.
     With ``untrained`` there is no checkpoint, and all get that answer.
@@ -76,6 +79,8 @@ def test(
         check_out(Path(out), [checkpoint] if checkpoint else [])
     if show_dir:
         check_show_dir(show_dir, show_format)
+    elif show_only or show_baseline:
+        raise InputError("--show-only and --show-baseline need --show-dir")
     if work_dir:
         require_writable(work_dir, folder=True)
 
@@ -93,6 +98,8 @@ def test(
         set_feature_widths(cfg, features := require_usable(cfg, ["test_dataloader"]))
     if untrained:
         _require_shared_space(dataset)
+    shown = chosen_rows(dataset, [show_only] if isinstance(show_only, str) else show_only)
+    baseline = read_baseline(show_baseline, dataset, shown) if show_baseline else {}
 
     if metrics:
         cfg.test_evaluator.more_metrics = list(metrics)
@@ -134,7 +141,7 @@ def test(
                 logger.info("Answering the %s queries of %s", f"{len(dataset):,}", dataset.ann_file)
             runner.test()
     if show_dir and runner.rank == 0:
-        write_figures(show_dir, metric.predictions, dataset, show_format)
+        write_figures(show_dir, metric.predictions, dataset, show_format, shown, baseline)
     return metric.scores
 
 

@@ -40,23 +40,30 @@ def train(
     resume: bool | str | Path = False,
     amp: bool = False,
     device: DeviceName = None,
+    with_val: bool = False,
     allow_overlap: bool = False,
     encoder: EncoderSource = None,
     launcher: str | None = None,
     verbose: bool = False,
-    progress: bool = True,
+    progress: bool | str = True,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> Path:
     """Train, and return the path of the last checkpoint. The default folder is ``work_dirs/<config>``.
 
     ``seed`` replaces the config's ``randomness.seed``. ``resume`` is True for the folder's own run, or a checkpoint.
     ``progress`` shows a bar and a line an epoch on standard error, and ``verbose`` the whole log in their place.
-    ``encoder`` is for validation, as in ``test``.
+    A text as ``progress`` begins each line. ``encoder`` is for validation, as in ``test``.
+    ``with_val`` trains on the validation split too, as for a challenge, and so without validation.
     """
     device = choose_device(device)
     cfg = load_config(config, data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     if seed is not None:
         cfg.merge_from_dict({"randomness.seed": seed})
+    if with_val:
+        with building(cfg):
+            val = cfg.val_dataloader.dataset
+            cfg.train_dataloader.dataset.more_splits = {val.split: val.get("ann_file")}
+        cfg.val_dataloader = None
     check_settings(cfg)
     folder = Path(work_dir or cfg.get("work_dir") or Path("work_dirs", folder_name(cfg)))
     cfg.work_dir = str(folder)

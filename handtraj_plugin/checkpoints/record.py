@@ -17,7 +17,7 @@ from ..models.options import UNTYPED
 from ..registry import DATASETS, MODELS, SCOPE, TASK_UTILS, TRANSFORMS, parameters_of
 
 OF_ONE_RUN = ("amp", "clips", "data_root", "memory_mb", "out_file", "queries", "unpack")
-OF_THE_DATA = ("allow_misfit", "ann_file", "skip_flawed", "split", "step_sec", "test_mode")
+OF_THE_DATA = ("allow_misfit", "ann_file", "more_splits", "skip_flawed", "split", "step_sec", "test_mode")
 _MAX_VALUES, _MAX_DEPTH = 2_000, 12
 
 

@@ -1,7 +1,7 @@
 """Putting a checkpoint into a model, and refusing one that does not fit."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +40,17 @@ def fit_weights(
         weights = {name: value for name, value in weights.items() if not name.startswith(heads)}
     new = (*new_weights, *added) if warm_start and weights else ()
     _require_fit(weights, own, optional=(*named.optional_weights, *new, *(heads if reset_heads else ())))
-    if new and added:
-        logger.warning("The checkpoint has no weights for %s, which start afresh.", ", ".join(added).replace(".", ""))
+    if warm_start:
+        fresh = {_part(name) for name in own if name not in weights and not name.startswith(named.optional_weights)}
+        reset = sorted(head for head in heads if head not in named.optional_weights) if reset_heads else []
+        left_new = sorted(fresh - {*map(_part, reset)})
+        loaded = sorted({*map(_part, weights)})
+        logger.info("Weights loaded: %s. Reset: %s. Left new: %s.", *map(_listed, (loaded, reset, left_new)))
     return {name: weights.get(name, value) for name, value in own.items()}
+
+
+def _listed(beginnings: Sequence[str]) -> str:
+    return ", ".join(name.rstrip(".") + "*" * name.endswith("_") for name in beginnings) or "none"
 
 
 def _part(name: str) -> str:

@@ -25,6 +25,7 @@ def add_parser(commands: Any) -> None:
         metavar="KEY=A,B,C",
         help="a row for each value of a config's key; given again, for each combination",
     )
+    parser.add_argument("--names", nargs="+", metavar="NAME", help="a name for each row of the tables")
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="default: %(default)s")
     parser.add_argument(
         "--folds",
@@ -38,6 +39,7 @@ def add_parser(commands: Any) -> None:
     add_any_answer_option(parser)
     add_encoder_options(parser)
     add_device_option(parser)
+    parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), help="as for train")
     parser.add_argument("--amp", action="store_true", help="as for train")
     parser.add_argument("--format", choices=("text", "markdown", "latex", "json"), default="text")
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
@@ -53,6 +55,7 @@ def run(args: argparse.Namespace) -> None:
         args.configs,
         args.data_root,
         sweep=_sweep(args.sweep),
+        names=args.names,
         seeds=args.seeds,
         folds=args.folds,
         work_dir=args.work_dir,
@@ -62,9 +65,11 @@ def run(args: argparse.Namespace) -> None:
         encoder=chosen_encoder(args, args.device),
         amp=args.amp,
         device=args.device,
+        launcher=args.launcher,
         cfg_options=cfg_options(args),
     )
-    print(json.dumps(result, indent=1) if args.format == "json" else format_study(result, args.format))
+    if result:
+        print(json.dumps(result, indent=1) if args.format == "json" else format_study(result, args.format))
 
 
 def _sweep(entries: Sequence[str]) -> dict[str, list[Any]]:

@@ -29,6 +29,8 @@ def add_parser(commands: Any) -> None:
     add_refine_option(parser)
     parser.add_argument("--show-dir", metavar="DIR", help="write a figure for each question here")
     parser.add_argument("--show-format", choices=["svg", "pdf"], default="svg", help="default: %(default)s")
+    parser.add_argument("--show-only", nargs="+", default=(), metavar="TEXT", help="ids, clips or phrases of questions")
+    parser.add_argument("--show-baseline", metavar="FILE", help="another model's predictions, to draw beside these")
     parser.add_argument("--metrics", nargs="+", default=(), metavar="NAME", help="also these, such as R1@0.7 or mAP")
     add_any_answer_option(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
@@ -62,6 +64,8 @@ def run(args: argparse.Namespace) -> None:
         refine=not args.no_refine,
         show_dir=args.show_dir,
         show_format=args.show_format,
+        show_only=args.show_only,
+        show_baseline=args.show_baseline,
         metrics=args.metrics,
         any_answer=args.any_answer,
         work_dir=args.work_dir,

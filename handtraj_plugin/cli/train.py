@@ -22,6 +22,7 @@ def add_parser(commands: Any) -> None:
         metavar="CKPT",
         help="continue from CKPT; alone or with auto, continue the run in the work folder",
     )
+    parser.add_argument("--with-val", action="store_true", help="train on the validation split too, as for a challenge")
     parser.add_argument("--allow-overlap", action="store_true", help="accept validation clips that are also trained on")
     add_encoder_options(parser)
     add_run_options(parser)
@@ -45,6 +46,7 @@ def run(args: argparse.Namespace) -> None:
         encoder=chosen_encoder(args, args.device),
         amp=args.amp,
         device=args.device,
+        with_val=args.with_val,
         allow_overlap=args.allow_overlap,
         launcher=args.launcher,
         verbose=args.verbose,

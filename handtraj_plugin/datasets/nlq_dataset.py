@@ -74,6 +74,7 @@ class NLQDataset(Dataset):
         data_root: The folder of annotations, features and streams.
         split: ``train``, ``val`` or ``test``.
         ann_file: In the place of the split's own, relative to ``data_root`` unless absolute.
+        more_splits: Further splits to add, each with its ``ann_file`` or None.
         data_prefix: Where the parts lie: see ``DataRoot``. A key of your own needs a transform of your own.
         step_sec: For video features whose step is not given otherwise.
         centred_rows: Each row of other people's features stands for the middle of its step.
@@ -94,6 +95,7 @@ class NLQDataset(Dataset):
         data_root: str,
         split: str,
         ann_file: str | None = None,
+        more_splits: Mapping[str, str | None] | None = None,
         data_prefix: Mapping[str, Any] | None = None,
         step_sec: float = 16 / 30,
         centred_rows: bool = False,
@@ -118,6 +120,12 @@ class NLQDataset(Dataset):
         self.step_sec, self.skip_flawed, self.allow_misfit = self.joined.step_sec, skip_flawed, allow_misfit
         self.split, self.ann_file = split, self.root.annotations(split, ann_file)
         self.queries = of_split(read_annotations(self.ann_file) if queries is None else queries, split, self.ann_file)
+        for other, named in (more_splits or {}).items():
+            path, known = self.root.annotations(other, named), {query.uid for query in self.queries}
+            self.queries = [
+                *self.queries,
+                *(q for q in of_split(read_annotations(path), other, path) if q.uid not in known),
+            ]
         donors = sorted({query.clip_uid for query in self.queries})  # before ``clips``, which may leave only one
         if clips is not None:
             wanted = set(clips)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from ..datasets.nlq_dataset import NLQDataset, build_pipeline
 from ..datasets.signatures import clip_signatures, every_signature, labels_signature
 from ..errors import InputError
 from ..fileio.arrays import reading
-from ..fileio.atomic import PARTIAL_SUFFIX, atomic_write
+from ..fileio.atomic import PARTIAL_SUFFIX, atomic_path, atomic_write
 from ..models import BaseLocalizer
 from ..registry import HOOKS
 from .fitted_config import fit_config
@@ -77,12 +78,17 @@ class AtomicCheckpointHook(Hook):
 
     Args:
         save_best: The key of a logged metric, or None to save no ``best.pth``.
+        interval: Also keep ``epoch_N.pth``, a copy of ``last.pth``, after every this many epochs.
+        max_keep_ckpts: Keep only this many of those that the run has written, the latest. By default, all.
     """
 
     priority = "VERY_LOW"  # after EMAHook has added its part
 
-    def __init__(self, *, save_best: str | None = "nlq/R1@0.3") -> None:
-        self.save_best = save_best
+    def __init__(self, *, save_best: str | None = "nlq/R1@0.3", interval: int = -1, max_keep_ckpts: int = -1) -> None:
+        if not (isinstance(interval, int) and isinstance(max_keep_ckpts, int)):
+            raise ValueError("the checkpoint hook's interval and max_keep_ckpts must be whole numbers")
+        self.save_best, self.interval, self.max_keep_ckpts = save_best, interval, max_keep_ckpts
+        self._kept: list[Path] = []
         self._best_score = -float("inf")
 
     def before_train(self, runner: Runner) -> None:
@@ -110,6 +116,12 @@ class AtomicCheckpointHook(Hook):
         if is_main_process():
             with atomic_write(Path(runner.work_dir, _POINTER)) as file:
                 file.write(os.fsencode(Path(runner.work_dir, LAST)))
+            if self.every_n_epochs(runner, self.interval):
+                self._kept.append(Path(runner.work_dir, f"epoch_{runner.epoch + 1}.pth"))
+                with atomic_path(self._kept[-1]) as partial:
+                    shutil.copyfile(Path(runner.work_dir, LAST), partial)
+                if 0 < self.max_keep_ckpts < len(self._kept):
+                    self._kept.pop(0).unlink(missing_ok=True)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         if not (self.save_best and metrics and isinstance(runner._train_loop, BaseLoop)):

@@ -90,10 +90,10 @@ def load_config(
 
 
 def _import_own_modules(cfg: Config) -> None:
-    """Those of ``custom_imports``, which may also lie beside the config's file."""
+    """Those of ``custom_imports``, which may also lie beside the config's file, or in the current folder."""
     if imports := cfg.get("custom_imports"):
-        if cfg.filename and (folder := str(Path(cfg.filename).absolute().parent)) not in sys.path:
-            sys.path.append(folder)
+        folders = Path(cfg.filename or "config.py").absolute().parent, Path.cwd()
+        sys.path += [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
         import_modules_from_strings(**imports)
 
 

@@ -12,11 +12,15 @@ _SHOWN = ("nlq/R1@0.3", "nlq/R1@0.5")
 
 
 class ProgressHook(Hook):
-    """The bar appears only on a terminal. The lines also go to a file or a pipe, and give the time left."""
+    """The bar appears only on a terminal. The lines also go to a file or a pipe, and give the time left.
+
+    Runs that share a terminal have a ``prefix`` for their lines, and no bar.
+    """
 
     priority = "LOWEST"
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
         self._bar: tqdm = tqdm(disable=True)
         self._parts: list[str] = []
         self._began, self._first_iter = 0.0, 0
@@ -55,7 +59,8 @@ class ProgressHook(Hook):
         self._bar.close()
 
     def _open(self, title: str, total: int, done: int) -> None:
-        self._bar = tqdm(desc=title, total=total, initial=done, unit="batch", leave=False, disable=None, smoothing=0)
+        hidden = bool(self._prefix) or None
+        self._bar = tqdm(desc=title, total=total, initial=done, unit="batch", leave=False, disable=hidden, smoothing=0)
 
     def _flush(self, runner: Runner) -> None:
         parts, self._parts = self._parts, []
@@ -63,4 +68,4 @@ class ProgressHook(Hook):
             pace = (time.monotonic() - self._began) / (runner.iter - self._first_iter)
             parts.append(f"{tqdm.format_interval(pace * (runner.max_iters - runner.iter))} left")
         if parts:
-            tqdm.write(f"Epoch {runner.epoch}/{runner.max_epochs}: {'; '.join(parts)}", file=sys.stderr)
+            tqdm.write(f"{self._prefix}Epoch {runner.epoch}/{runner.max_epochs}: {'; '.join(parts)}", file=sys.stderr)

@@ -50,7 +50,7 @@ def building(cfg: Config) -> Iterator[None]:
 
 @contextmanager
 def running(
-    cfg: Config, device: torch.device | None = None, *, verbose: bool = False, progress: bool = True
+    cfg: Config, device: torch.device | None = None, *, verbose: bool = False, progress: bool | str = True
 ) -> Iterator[Runner]:
     """A Runner that logs to its work folder. Standard error gets warnings and ``progress``, or with ``verbose`` all."""
     cfg.setdefault("experiment_name", f"{Path(cfg.filename or 'run').stem}_{uuid4().hex[:6]}")
@@ -73,7 +73,7 @@ def running(
                 handler.setLevel(handler.level if verbose else max(handler.level, logging.WARNING))
                 handler.addFilter(lambda record: not record.getMessage().startswith(_NOISE))
         if progress and not verbose and runner.rank == 0:
-            runner.register_hook(hook := ProgressHook())
+            runner.register_hook(hook := ProgressHook(progress if isinstance(progress, str) else ""))
             stack.callback(hook.close)
         try:
             with redirect_stdout(_Printed()), explaining_memory(runner):

@@ -35,7 +35,8 @@ def compare(
     """Compare the means over each model's runs, which are lists of predictions from different training seeds.
 
     ``overall`` and each of ``groups`` and ``templates`` hold ``n``, ``clips`` and, for each metric, ``baseline``,
-    ``candidate``, ``difference``, ``interval`` (None with too few clips), and the queries ``won`` and ``lost``.
+    ``candidate``, ``difference``, ``interval`` (None with too few clips, or if no query differs),
+    and the queries ``won`` and ``lost``.
     ``metrics`` and ``any_answer`` are as in ``evaluate``. Absent queries are only counted, under ``absent``.
     If either model was given the order or had a stream hidden, ``conditions`` says so for each. Each name in
     ``by`` gets, under ``by``, its ``title`` and such ``rows`` for the parts that have a query.
@@ -74,11 +75,13 @@ def compare(
         row: dict[str, Any] = {"n": len(indices), "clips": len(set(clips[indices]))}
         for column, name in enumerate(scoring.metrics):
             old, new = before[..., column].mean(0), after[..., column].mean(0)
+            # Where no question differs, resampling has nothing to go by.
+            bounds = intervals[column].tolist() if intervals is not None and np.ptp(intervals[column]) > 1e-9 else None
             row[name] = {
                 "baseline": float(old.mean()),
                 "candidate": float(new.mean()),
                 "difference": float(new.mean() - old.mean()),
-                "interval": None if intervals is None else intervals[column].tolist(),
+                "interval": bounds,
                 "won": int((new - old > 1e-9).sum()),
                 "lost": int((old - new > 1e-9).sum()),
             }

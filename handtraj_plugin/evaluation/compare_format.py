@@ -39,6 +39,9 @@ def comparison_notes(result: dict[str, Any], names: Sequence[str]) -> list[str]:
     blocks = [*sections(result), *(division["rows"] for division in result.get("by", {}).values())]
     if any(row["clips"] < MIN_CLIPS for rows in blocks for row in rows.values()):
         notes.append(f"Rows with fewer than {MIN_CLIPS} clips get no interval.")
+    rows = [result["overall"], *(row for rows in blocks for row in rows.values())]
+    if any(row["clips"] >= MIN_CLIPS and not row[name]["interval"] for row in rows for name in metrics_of(result)):
+        notes.append("Rows in which no question differs get no interval.")
     for name, counts in zip(names, result["missing"].values(), strict=True):
         if any(counts):
             notes.append(f"{name}: {', '.join(map(str, counts))} queries have no prediction and count as misses.")

@@ -9,7 +9,9 @@ from tabulate import LATEX_ESCAPE_RULES, SEPARATING_LINE, tabulate
 Row = Sequence[str]
 _FORMATS = {"text": "plain", "markdown": "pipe", "latex": "latex_raw"}
 # After a line break, LaTeX reads a bracket or a star as an option.
-_LATEX = str.maketrans(LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"})
+_LATEX = str.maketrans(
+    LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$", "Δ": r"$\Delta$"}
+)
 
 
 class TextTable(NamedTuple):

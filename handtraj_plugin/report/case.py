@@ -25,3 +25,4 @@ class Case:
     grid: TimeGrid
     track: HandTrack | None
     strips: Mapping[str, Sequence[Still]]
+    baseline: Prediction | None = None  # another model's answer

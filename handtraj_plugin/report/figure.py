@@ -21,6 +21,7 @@ from .case import Case, Still
 
 _WIDTH, _MARGIN, _GAP = 7.0, 0.62, 0.04  # inches: a page's two columns
 _ANSWER, _TRUTH, _HANDS, _LEFT, _RIGHT = "#1f6fb4", "#e08a00", "#2a9d55", "#ffbe28", "#32e664"
+_BASELINE = "#8a8a8a"
 _STYLE = {
     "font.size": 8,
     "axes.spines.top": False,
@@ -81,6 +82,8 @@ def _caption(case: Case) -> str:
     parts.append(f"{marked(f'{source} answer' if source else 'answer', conditions([case.prediction]))}: {answer}")
     if len(spans) and len(case.answers_sec):
         parts.append(f"IoU {span_iou(spans[0], case.answers_sec).max():.2f}")
+        if case.baseline is not None and len(other := case.baseline.spans_sec):
+            parts.append(f"baseline's IoU {span_iou(other[0], case.answers_sec).max():.2f}")
     return "  |  ".join(parts + ["labelled as never happening"] * case.query.absent)
 
 
@@ -118,6 +121,9 @@ def _draw_scores(axes: Axes, case: Case) -> None:
     times = np.arange(len(timeline)) * case.grid.duration_sec / len(timeline) + case.grid.start_sec
     for start_sec, end_sec in case.answers_sec:
         axes.axvspan(start_sec, end_sec, color=_TRUTH, alpha=0.2, linewidth=0)
+    if case.baseline is not None and (other := case.baseline.timeline) is not None and len(other):
+        other_times = (np.arange(len(other)) + 0.5) * case.grid.duration_sec / len(other)
+        axes.plot(other_times, other, color=_BASELINE, linewidth=0.7)
     axes.plot(times, timeline, color=_ANSWER, linewidth=0.9)
     axes.set_ylabel("Score")
     axes.tick_params(labelbottom=False, labelsize=7)
@@ -134,6 +140,8 @@ def _lanes(case: Case) -> list[_Lane]:
     lanes = [_Lane("Truth", case.answers_sec, _TRUTH)] if case.query.is_labelled else []
     for rank, span in enumerate(case.prediction.spans_sec[:_SPANS_SHOWN], 1):
         lanes.append(_Lane(f"Span {rank}", span[None], _ANSWER, 1 if rank == 1 else 0.45))
+    if case.baseline is not None:
+        lanes.insert(int(case.query.is_labelled), _Lane("Baseline", case.baseline.spans_sec[:1], _BASELINE))
     if case.track is not None:
         changes = np.flatnonzero(np.diff(case.track.steps_seen(case.grid), prepend=False, append=False))
         lanes.append(_Lane("Hands", case.grid.to_seconds(changes.reshape(-1, 2) - 0.5), _HANDS))

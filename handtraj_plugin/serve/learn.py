@@ -16,7 +16,7 @@ from .comparing import FirstMoments, first_moments, held_out, videos_of
 MODEL, RESULT, LOG, DATA, SCRATCH = "model.pth", "result.json", "log.txt", "data", "scratch"  # in a run's folder
 _MAX_FOLDS = 3
 _METRIC = "R1@0.3"
-_EPOCH_LINE = re.compile(rb"^Epoch \d+/(\d+)", re.MULTILINE)
+_EPOCH_LINE = re.compile(rb"\bEpoch \d+/(\d+)")
 
 
 def start(run: Path, **options: Any) -> "subprocess.Popen[bytes]":
@@ -62,7 +62,7 @@ def learn(
 
     options: dict[str, Any] = {"data_root": run / DATA, "device": device, "cfg_options": cfg_options}
     folds = _folds(len(contents))
-    table = study([config], seeds=1, folds=folds, work_dir=run / SCRATCH / "study", workers=1, progress=True, **options)
+    table = study([config], seeds=1, folds=folds, work_dir=run / SCRATCH / "study", workers=1, **options)
     rows = {row["name"]: row for row in table["rows"]}
     untrained = rows.pop("untrained", {_METRIC: 0.0})  # an encoder without a text side finds nothing untrained
     (trained,) = rows.values()

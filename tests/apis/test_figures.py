@@ -27,7 +27,7 @@ def drawn(root, folder, spans, *, text="Where?", truth=(1, 3), **more):
     predictions = [
         Prediction(**ids | dict(query_idx=row), spans_sec=np.reshape(spans, (-1, 2)), **more) for row in (0, 1)
     ]
-    write_figures(folder, predictions, NLQDataset(data_root=root, split="val", queries=rows), "svg")
+    write_figures(folder, predictions, NLQDataset(data_root=root, split="val", queries=rows), "svg", [0], {})
     [path] = folder.iterdir()
     return contents(path)
 
@@ -66,3 +66,13 @@ def test_a_question_stays_text_and_a_hidden_stream_is_named(data_root, tmp_path,
 def test_a_folder_that_cannot_be_written_is_refused_first(handtraj, tmp_path):
     (tmp_path / "file").touch()
     assert "file/figures: cannot be written" in handtraj("test", "a.pth", "--show-dir", tmp_path / "file/figures")[2]
+
+
+def test_chosen_questions_are_drawn_beside_a_baseline(handtraj, checkpoint, data_root, tmp_path):
+    command, baseline = ["test", checkpoint, "--data-root", data_root], tmp_path / "baseline.json"
+    assert handtraj(*command, "--drop", "hands", "--out", baseline)[0] == 0
+    command += ["--show-dir", tmp_path / "figures", "--show-baseline", baseline, "--show-only"]
+    assert handtraj(*command, f"{CLIP}_1", f"{CLIP}_3")[0] == 0
+    first, _ = (contents(path)[0] for path in sorted((tmp_path / "figures").iterdir()))
+    assert first.count("Baseline") == 2 and "baseline's IoU" in "".join(first)  # its skeletons, and its span
+    assert "no question has the id, the clip or the words 'zebra'" in handtraj(*command, "zebra")[2]

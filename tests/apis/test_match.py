@@ -162,7 +162,9 @@ def test_a_study_holds_out_each_video_resumes_and_redoes_what_changed(handtraj, 
     runs = sorted((tmp_path / "runs").glob("*/seed0-fold*"))
     for run in runs:  # no clip is both trained on and tested
         tested = {one.clip_uid for one in read_predictions(run / "predictions.json")}
-        trained = next(run.glob("*/vis_data/config.py")).read_text().partition("\ntrain_dataloader")[2].split("\n\n")[0]
+        trained = (
+            next(run.glob("*/vis_data/config.py")).read_text().partition("\ntrain_dataloader")[2].split("\nval_")[0]
+        )
         assert [f"'train{n}'" in trained for n in range(5)] == [f"train{n}" not in tested for n in range(5)]
 
     for run in runs:  # as after a kill between training and testing; two processes finish them

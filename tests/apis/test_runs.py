@@ -1,6 +1,7 @@
 """No flattering number, and nothing of a run is lost."""
 
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from handtraj_plugin.apis.study import _folds
 from handtraj_plugin.checkpoints.reading import read_checkpoint
 from handtraj_plugin.datasets import NLQDataset
 from handtraj_plugin.datasets.signatures import clip_signatures
+from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.extractors.encoders import build_encoder
 
 
@@ -112,3 +114,32 @@ def test_a_kept_checkpoint_keeps_its_private_file(root):
     train(root, 3, resume=True)
     named = {read_checkpoint(path)["meta"]["private"] for path in (kept, run / "last.pth", run / "best.pth")}
     assert {path.name for path in run.glob("*.pth.private")} == {*named, strangers.name}
+
+
+def test_with_val_trains_on_both_splits(root):
+    last = train(root, folder="both", with_val=True)
+    assert not (root / "both/best.pth").exists()
+    with pytest.raises(InputError, match="is trained on the clip 'c'"):
+        apis.test(last, data_root=root, progress=False)
+
+
+def test_an_interval_keeps_numbered_checkpoints_with_their_private_files(root):
+    hook = {"default_hooks.checkpoint.interval": 2, "default_hooks.checkpoint.max_keep_ckpts": 2}
+    options = hook | {"model.backbone.width": 8, "train_cfg.max_epochs": 7}
+    folder = apis.train("small/match", root, work_dir=root / "kept", progress=False, cfg_options=options).parent
+    kept = {path.name: read_checkpoint(path)["meta"] for path in folder.glob("epoch_*.pth")}
+    assert {name: meta["epoch"] for name, meta in kept.items()} == {"epoch_4.pth": 4, "epoch_6.pth": 6}
+    assert all((folder / meta["private"]).exists() for meta in kept.values())
+
+
+def test_custom_imports_are_found_in_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    for name, text in {
+        "in_cwd/__init__.py": "",
+        "configs/own.py": "custom_imports = dict(imports=['in_cwd'])\nmodel = dict()",
+    }.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    load_config("configs/own.py")
+    assert sys.modules.pop("in_cwd")

@@ -2,19 +2,28 @@
 
 import json
 import logging
+import os
 import shutil
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from mmengine.config import Config
 
 from handtraj_plugin import config_path
 from handtraj_plugin.apis.study import study
+from handtraj_plugin.apis.study_runs import Run, run_all
 from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.engine.fingerprint import fingerprint
+from handtraj_plugin.evaluation.compare import compare
+from handtraj_plugin.evaluation.study import format_study, summarise
 from handtraj_plugin.registry import MODELS
+from handtraj_plugin.structures import Prediction, Query
 
 HEAD = """
 from handtraj_plugin.models import SegmentHead
@@ -127,3 +136,41 @@ def test_a_sweep_that_cannot_work_is_refused_before_any_training(handtraj, data_
         "study", "small/handtraj", "--data-root", data_root, "--work-dir", tmp_path, "--sweep", sweep
     )
     assert status == 1 and message in log and not list(tmp_path.iterdir())
+
+
+def test_a_run_that_another_job_holds_is_left_to_it(tmp_path, monkeypatch):
+    runs, done = [Run(Config(), "val", tmp_path / f"seed{seed}") for seed in range(2)], []
+    monkeypatch.setattr(Run, "__call__", lambda run, device: done.append(run.folder.name) or run)
+    ended = run_all(runs, [torch.device("cpu")])
+    with FileLock(tmp_path / ".seed0.lock"):
+        assert next(ended) is runs[1]
+        runs[0].folder.mkdir()
+        runs[0].predictions.touch()
+    assert list(ended) == runs[:1] and done == ["seed1"]
+
+
+def test_the_papers_tables_give_means_spreads_and_gains():
+    templates = ["Place: Where did I put X?", "Objects: How many X's?"]
+    ids = [dict(clip_uid=f"c{n}", annotation_uid=f"a{n}", query_idx=0) for n in range(8)]
+    queries = [Query(**one, text="?", span_sec=(0, 1), template=templates[n % 2]) for n, one in enumerate(ids)]
+
+    def run(hits):
+        return [Prediction(**one, spans_sec=np.array([[0, 1 if n < hits else 9]])) for n, one in enumerate(ids)]
+
+    result = summarise({"Base": [run(2), run(4)], "Ours": [run(5), run(5)], "Twin": [run(2), run(4)]}, queries)
+    lines = [" ".join(line.split()) for line in format_study(result).splitlines()]
+    assert any(line.startswith("HOI 4 37.50 ± 17.68 75.00 ± 0.00 +37.50 37.50 ± 17.68 +0.00") for line in lines)
+    assert "Ours 62.50 ± 0.00 62.50 ± 0.00 62.50 ± 0.00" in lines
+    assert compare([run(2)], [run(2)], queries)["overall"]["R1@0.3"]["interval"] is None
+
+
+def test_a_study_runs_under_torchrun(data_root, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", port]
+    command += ["-m", "handtraj_plugin", "study", "small/match", "--data-root", data_root, "--work-dir", tmp_path]
+    command += ["--seeds", "2", "--json", "--cfg-options", "model.backbone.width=8", "train_cfg.max_epochs=1"]
+    environment = os.environ | dict(OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    out = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    result = json.loads(out)  # one table, from one process
+    assert result["n"] == 15 and len(result["rows"][0]["by_seed"]) == 2

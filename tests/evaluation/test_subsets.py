@@ -42,7 +42,9 @@ def compared(handtraj, tmp_path):
 def test_each_part_has_its_difference_and_interval(compared, tmp_path, by, expected):
     rows = json.loads(compared("--data-root", tmp_path, "--by", by, "--json")[1])["by"][by]["rows"]
     assert {name: (row["n"], row["R1@0.3"]["difference"]) for name, row in rows.items()} == expected
-    assert list(rows) == list(expected) and all(row["R1@0.3"]["interval"] for row in rows.values())
+    assert list(rows) == list(expected) and all(
+        bool(row["R1@0.3"]["interval"]) == bool(row["R1@0.3"]["won"] + row["R1@0.3"]["lost"]) for row in rows.values()
+    )
 
 
 def test_the_root_is_the_one_that_holds_the_annotations(compared, tmp_path):

@@ -91,11 +91,12 @@ def test_a_loss_needs_its_name(root, tmp_path):
 
 
 def test_a_warm_start_leaves_an_added_part_fresh(fixed, root, tmp_path, caplog):
+    caplog.set_level("INFO", "handtraj_plugin")
     options = dict(work_dir=tmp_path, load_from=fixed, progress=False)
     with pytest.raises(InputError, match="no part called head"):
         train(config(), root, reset_heads=True, **options)
     last = train(config(type="Extended"), root, **options)
-    assert "no weights for extra" in caplog.text
+    assert "Weights loaded: weight. Reset: none. Left new: extra." in caplog.text
     before, after = (torch.load(path)["state_dict"]["weight"] for path in (fixed, last))
     assert after < before < 1
 
