@@ -104,14 +104,16 @@ def require_usable(cfg: Config, loaders: Sequence[str], *, allow_overlap: bool =
     if len(datasets) > 1 and not allow_overlap and (overlap := _overlap(*datasets)):
         findings.faults.insert(0, f"{overlap[0]} ({len(overlap)} such clips); --allow-overlap trains all the same")
     if faults := list(dict.fromkeys(findings.faults)):
-        more = [f"and {len(faults) - _FAULTS_SHOWN} more: `handtraj check` lists all"] * (len(faults) > _FAULTS_SHOWN)
+        more = [f"and {len(faults) - _FAULTS_SHOWN} more: `handtraj check --all` lists all"] * (
+            len(faults) > _FAULTS_SHOWN
+        )
         raise InputError("\n".join(faults[:_FAULTS_SHOWN] + more + sorted(findings.remedies)))
     of_answers = tuple(str(dataset.ann_file) for dataset in datasets)
     notes = sorted(dict.fromkeys(findings.notes), key=lambda note: not note.startswith(of_answers))
     for note in notes[:_FAULTS_SHOWN]:
         logger.warning(note)
     if len(notes) > _FAULTS_SHOWN:
-        logger.warning("and %d more: `handtraj check` lists all", len(notes) - _FAULTS_SHOWN)
+        logger.warning("and %d more: `handtraj check --all` lists all", len(notes) - _FAULTS_SHOWN)
     for dataset in datasets:
         dataset[0]  # a sample shows most faults of the pipeline
     return datasets[0].metainfo

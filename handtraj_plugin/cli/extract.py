@@ -39,6 +39,9 @@ def add_parser(commands: Any) -> None:
         parser.add_argument("--step-sec", type=float, default=DEFAULT_STEP_SEC, help="a step's length (default: 16/30)")
         parser.add_argument("--workers", type=int, help=f"videos at a time (default: {workers})")
         parser.add_argument("--no-cache", action="store_true", help="neither read nor fill the cache that `ask` uses")
+        parser.add_argument(
+            "--keep-labels", action="store_true", help="a labelled video has changed, and its labels still hold"
+        )
     for parser in (video, text):
         add_encoder_options(parser)
         add_device_option(parser)
@@ -52,6 +55,13 @@ def add_parser(commands: Any) -> None:
         type=float,
         default=DEFAULT_CONFIDENCE,
         help="lower finds more hands, and more false ones (default: %(default)s)",
+    )
+    hands.add_argument(
+        "--split",
+        action="append",
+        default=[],
+        choices=("train", "val", "test"),
+        help="do only the clips that this split asks about; may be repeated",
     )
     add_hand_model_option(hands)
 
@@ -84,7 +94,7 @@ def run_hands(args: argparse.Namespace) -> None:
 
     method = hand_method(args.data_root, args.method)  # which may refuse before the model is fetched
     detector = HandDetector(hand_model(args.hand_model), args.per_step, args.confidence, method)
-    _print(extract_hands(args.videos, args.data_root, detector, **_options(args)))
+    _print(extract_hands(args.videos, args.data_root, detector, splits=args.split, **_options(args)))
 
 
 def run_video(args: argparse.Namespace) -> None:
@@ -100,7 +110,7 @@ def run_text(args: argparse.Namespace) -> None:
 
 
 def _options(args: argparse.Namespace) -> dict[str, Any]:
-    return dict(step_sec=args.step_sec, workers=args.workers, cache=not args.no_cache)
+    return dict(step_sec=args.step_sec, workers=args.workers, cache=not args.no_cache, keep_labels=args.keep_labels)
 
 
 def _encoder(args: argparse.Namespace) -> Any:

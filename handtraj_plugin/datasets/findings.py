@@ -1,13 +1,34 @@
 """What an inspection finds, and how much it may read."""
 
 import math
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..errors import InputError
 
 _BYTES_PER_FILE = 2**16  # opening a file costs about as much as reading this
+_PARTICULARS = re.compile(r"'.*?'(?!\w)|\S*[\d/\\]\S*")  # quotations, numbers, ids and paths
+
+
+def summed_up(problems: Iterable[str], examples: int = 3) -> list[str]:
+    """The first few problems of each kind, each kind followed by a count of the rest.
+
+    Problems are of one kind if they are about one folder, and differ only in their names and numbers.
+    """
+    kinds: dict[tuple[str, str], list[str]] = {}
+    for problem in dict.fromkeys(problems):
+        file, _, cause = problem.partition(": ")
+        folder = file.rpartition("[")[0] if file.endswith("]") else os.path.dirname(file)  # an LMDB's entry, or a file
+        kinds.setdefault((folder, _PARTICULARS.sub("", cause)), []).append(problem)
+    lines = []
+    for alike in kinds.values():
+        if len(alike) > examples + 1:
+            alike = [*alike[:examples], f"and {len(alike) - examples:,} more like those; `check --all` lists them"]
+        lines += alike
+    return lines
 
 
 @dataclass

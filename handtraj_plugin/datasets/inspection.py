@@ -11,10 +11,9 @@ from ..fileio.data_root import stream_file
 from ..fileio.features import FeatureStore
 from ..fileio.video_sources import VideoSource, fits
 from ..structures import Query, TimeGrid
-from ..video.origin import stale_reason
 from .findings import Budget, Findings
 from .nlq_dataset import NLQDataset
-from .stream_inspection import inspect_gaze, inspect_hands, inspect_objects
+from .stream_inspection import inspect_gaze, inspect_hands, inspect_objects, inspect_origin
 from .transforms import GazePoint, HandLandmark, ObjectFeatures
 from .video_length import unfitting_length_sec
 
@@ -179,8 +178,8 @@ def _inspect_source(
                 findings.faults.append(f"{store.where(key)}: looks transposed: {(rows, width)} must be (steps, width)")
             else:
                 shapes[key] = rows, width
-            if store.where(key).endswith(".npz") and (reason := stale_reason(store.where(key))):
-                findings.faults.append(f"{store.where(key)}: {reason}")
+            if store.where(key).endswith(".npz"):
+                inspect_origin(Path(store.where(key)), findings)
     usual = _of_usual_width(store, name, shapes, findings, widths)
     return {clip for clip, key in keys.items() if key in usual}
 

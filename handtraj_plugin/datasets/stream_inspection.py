@@ -11,7 +11,7 @@ from ..fileio.data_root import PARTS, stream_file
 from ..fileio.hands import read_times
 from ..fileio.video_sources import fits
 from ..structures import Query, TimeGrid
-from ..video.origin import stale_reason
+from ..video.origin import Origin, stale_reason
 from .findings import Budget, Findings
 from .nlq_dataset import NLQDataset
 from .transforms import GazePoint, ObjectFeatures
@@ -63,6 +63,14 @@ def _extent(grid: TimeGrid, start_sec: float = 0.0) -> str:
     return f"the clip runs from {start_sec:,.1f} to {start_sec + grid.duration_sec:,.1f} s" if grid.num_steps else ""
 
 
+def inspect_origin(path: Path, findings: Findings) -> None:
+    """What an extracted file says of its video."""
+    if reason := stale_reason(path):
+        findings.faults.append(f"{path}: {reason}")
+    elif (origin := Origin.in_file(path)) and origin.damage:
+        findings.notes.append(f"{path}: its video is {origin.damage}")
+
+
 def inspect_hands(
     dataset: NLQDataset,
     clips: Mapping[str, Sequence[Query]],
@@ -75,8 +83,7 @@ def inspect_hands(
     for clip, grid in grids.items():
         if not (path := dataset.root.hands_path(clip)).exists():
             continue
-        if reason := stale_reason(path):
-            findings.faults.append(f"{path}: {reason}")
+        inspect_origin(path, findings)
         with findings.catching(_extent(grid)):
             track = dataset.root.read_hands(clip) if budget else None
             _inspect_times(dataset, findings, path, track.times if track else read_times(path), grid)

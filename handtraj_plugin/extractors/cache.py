@@ -23,7 +23,7 @@ from ..video.reader import READER_VERSION, open_video
 from .entries import Entries, Entry
 from .hands import HandDetector
 from .provenance import provenance
-from .scan import Progress, Scan, leading_rows, scan_times, scan_video
+from .scan import Progress, Scan, damage_warning, leading_rows, scan_times, scan_video
 
 if TYPE_CHECKING:
     from .encoders import FrozenEncoder
@@ -59,6 +59,11 @@ class VideoCache:
         has_frames = not self._encoder or any(self._entries.has(self._key(video, sec)) for sec, _ in self._wholes())
         return has_frames and (not detector or self._entries.has(self._hands_key(video, detector)))
 
+    def name_damage(self, video: Path) -> None:
+        """Warn as ``encode`` does, for a video that the cache has and that is not loaded."""
+        for row_sec, _ in self._wholes():
+            self._name_damage(video, self._entries.damage(self._key(video, row_sec)))
+
     def encode(
         self,
         video: Path,
@@ -72,6 +77,7 @@ class VideoCache:
         with tqdm(desc=name, total=1, bar_format=layout, leave=False, delay=0.5, disable=hidden) as bar:
             scan = self.scan(video, detector, progress or (lambda share: bar.update(share - bar.n)), on_part)
         assert scan.features is not None
+        self._name_damage(video, scan.damage)
         return replace(self._clip(video, scan.features, scan.duration_sec), hands=scan.hands)
 
     def begun(self, video: Path) -> Clip | None:
@@ -91,6 +97,8 @@ class VideoCache:
             key = self._key(video, self.row_sec)
             with self._entries.filling(key):
                 new = self._scan_in_parts(video, key, detector, progress, on_part)
+                # The pass starts after the rows that a coarser entry has, and may miss damage among those.
+                new = replace(new, damage=new.damage or self._entries.damage(self._key(video, 2 * self.row_sec)))
                 frames = self._entries.save(key, features=new.features, **_shape(new))
             self._entries.drop_parts(key)
         elif detector:
@@ -114,17 +122,23 @@ class VideoCache:
             rows |= dict(zip(missing, features, strict=True))
         return np.array([rows[time_ms] for time_ms in _ms(times_sec).tolist()], np.float32)
 
+    def _name_damage(self, video: Path, damage: str) -> None:
+        if damage:
+            self._entries.warn_once(f"{video} {damage}", damage_warning(video, damage))
+
     def _scan_in_parts(
         self, video: Path, key: str, detector: HandDetector | None, progress: Progress, on_part: OnPart | None
     ) -> Scan:
         rows = self._known_rows(video)
+        damage = list(dict.fromkeys(str(one) for part in self._entries.parts(key) for one in part.get("damage", ())))
         kept, due = leading_rows(rows), time.monotonic() + _PART_SEC
 
         def keep() -> None:
             nonlocal kept
             if new := range(kept, leading_rows(rows, kept)):
                 kept, times_ms = new.stop, _ms(np.array(new) * self.row_sec)
-                self._entries.add_part(key, times_ms=times_ms, features=np.stack([rows[row] for row in new]))
+                features = np.stack([rows[row] for row in new])
+                self._entries.add_part(key, times_ms=times_ms, features=features, damage=np.array(damage, str))
 
         def report(share: float) -> None:
             nonlocal due
@@ -135,7 +149,7 @@ class VideoCache:
                 due = time.monotonic() + _PART_SEC
             progress(share)
 
-        options: dict[str, Any] = dict(method=self.method, stride=self._stride, rows=rows)
+        options: dict[str, Any] = dict(method=self.method, stride=self._stride, rows=rows, damage=damage)
         try:
             return scan_video(
                 video, self._step_sec, encoder=self._encoder, detector=detector, progress=report, **options
@@ -204,11 +218,12 @@ def _ms(times_sec: Sequence[float] | np.ndarray) -> np.ndarray:
 
 
 def _shape(scan: Scan) -> Entry:
-    return {"duration_sec": scan.duration_sec, "frame_size": scan.frame_size}
+    return {"duration_sec": scan.duration_sec, "frame_size": scan.frame_size, "damage": scan.damage}
 
 
 def _joined(frames: Entry, hands: Entry, hand_method: str | None) -> Scan:
     either = frames or hands
     width, height = map(int, either["frame_size"])
     track = HandTrack(hands["landmarks"], hands["times"], (width, height), method=hand_method) if hands else None
-    return Scan(frames.get("features"), track, float(either["duration_sec"]), (width, height))
+    damage = str(either.get("damage", ""))
+    return Scan(frames.get("features"), track, float(either["duration_sec"]), (width, height), damage)

@@ -35,10 +35,21 @@ class Entries:
     def __init__(self, folder: Path | None, *, must_keep: bool = False) -> None:
         self._folder, self._must_keep = folder, must_keep
         self._held: LRUCache[str, Entry] = LRUCache(_HELD_BYTES, _held_bytes)
-        self._has_warned = False
+        self._warned: set[str] = set()
 
     def has(self, key: str) -> bool:
         return key in self._held or bool(self._read(key, only="duration_sec"))
+
+    def damage(self, key: str) -> str:
+        """What could not be decoded of the entry's video. Nothing else is loaded."""
+        with _HOLDING:
+            held = self._held.get(key)
+        return str((held or self._read(key, only="damage")).get("damage", ""))
+
+    def warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            logger.warning(message)
 
     def load(self, key: str) -> Entry:
         """Empty where the entry is absent or damaged."""
@@ -110,9 +121,7 @@ class Entries:
         if self._must_keep:
             remedy = "Make room there, or set HANDTRAJ_CACHE to another folder, and run this again"
             raise SetupError(f"the index cannot be kept. {error}. {remedy}") from None
-        if not self._has_warned:
-            logger.warning("Not cached: %s", error)
-        self._has_warned = True
+        self.warn_once("writing", f"Not cached: {error}")
 
 
 def _held_bytes(entry: Entry) -> int:

@@ -84,6 +84,12 @@ def _probes(video: Path) -> str | None:
     return None
 
 
+def is_replaced(root: DataRoot, clip_uid: str, video: Path) -> bool:
+    """Whether all of the clip's files were extracted from something else than ``video`` now holds."""
+    origins = [origin for origin in map(Origin.in_file, _files(root, clip_uid)) if origin and origin.fingerprint]
+    return bool(origins) and all(origin.fingerprint != fingerprint(video) for origin in origins)
+
+
 def _origin(root: DataRoot, clip_uid: str) -> Origin | None:
     """That of a clip's hands, or else of its features."""
     return next(filter(None, map(Origin.in_file, _files(root, clip_uid))), None)

@@ -39,6 +39,8 @@ def is_finished(path: Path, wanted: str, video: Path | None = None) -> bool:
         return False
     if not (video and origin):
         return True
+    if origin.damage:  # a sound copy can have the same identity. The cache has the result if nothing has changed
+        return False
     if is_same := origin.is_of(video) and (origin.reader == READER_VERSION or is_plain(video)):
         origin.remember(video)
     return is_same

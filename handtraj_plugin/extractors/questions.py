@@ -6,7 +6,7 @@ import lemminflect
 
 _I = r"(?:i|l|we)"  # people type l for I
 _ADVERBS = r"(?:(?:first|last|just|ever|also|then|already|(?!(?:app|supp|multip|rep|tal)ly)\w{3,}ly) )*"
-_DOING = rf"(?:did|do|can|have|had|was|were|am) {_I} {_ADVERBS}(?!not\b)(?P<verb>[a-z]+)(?P<rest>(?:[ -].*)?)"
+_DOING = rf"(?:(?P<did>did|do|can)|have|had|was|were|am) {_I} {_ADVERBS}(?!not\b)(?P<verb>[a-z]+)(?P<rest>(?:[ -].*)?)"
 _PLACE = r"(?:where|(?:[il]n|at|on|from) (?:what|which) \w+|(?:what|which) (?:location|place))"
 _OCCASION = rf"(?:{_PLACE}|when|(?:at )?what time|how (?:many times|often|long)|how|why)(?: last| first)?"
 _IS = r"(?:'s| is| was| are| were)"
@@ -33,14 +33,15 @@ def _described(text: str) -> str | None:
         return re.fullmatch(pattern, text, re.IGNORECASE)
 
     if match := wording(rf"(?:{_OCCASION} )?{_DOING}"):
-        sawing = match["verb"] == "saw" and not wording(f"{_PLACE} .*")  # "Where did I saw" is a slip for "see"
-        return f"sawing{match['rest']}" if sawing else _action(match["verb"], match["rest"])
+        is_slip = match["verb"] == "saw" and wording(f"{_PLACE} .*")  # "Where did I saw" is a slip for "see"
+        return _action(match["verb"], match["rest"], is_base=bool(match["did"]) and not is_slip)
     if match := wording(rf"when{_IS} the (?:last|first) time (?:that )?{_I} (?P<verb>[a-z]+)(?P<rest>.*)"):
         return _action(match["verb"], match["rest"])
     if match := wording(rf"(?P<to>{_PREPOSITION} )?(?:(?P<who>whom?)|{_WHICH}(?P<thing> .+?)??) {_DOING}"):
         thing = "someone" if match["who"] else (match["thing"] or "something").strip()
         rest = f"{match['rest']} {(match['to'] or '').lower()}".rstrip()
-        return _action(match["verb"], _with_object(rest, thing))
+        is_base = bool(match["did"]) and match["verb"] != "saw"
+        return _action(match["verb"], _with_object(rest, thing), is_base=is_base)
     if match := wording(
         rf"{_PLACE}{_IS} (?P<thing>.+?) (?:before|after) {_I} {_ADVERBS}(\S+)((?: \w+)?) (?:it|them)\b(.*)"
     ):
@@ -60,9 +61,9 @@ def _described(text: str) -> str | None:
     return None
 
 
-def _action(verb: str, rest: str) -> str:
+def _action(verb: str, rest: str, *, is_base: bool = False) -> str:
     """Seeing a thing, or being somewhere, looks like the thing or the place."""
-    doing = _gerund(verb.lower())
+    doing = _gerund(verb.lower(), is_base=is_base)
     if re.fullmatch(_PREPOSITION, verb):  # "When was I in the garden?"
         return verb + rest
     return rest.strip() if rest and doing in ("seeing", "being") else doing + rest
@@ -86,7 +87,11 @@ def _clause(match: re.Match[str]) -> str:
     return f"{link}{rest}" if _gerund(verb.lower()) == "being" else f"{link} {_gerund(verb.lower())}{rest}"
 
 
-def _gerund(verb: str) -> str:
-    """The -ing form of a verb in any tense, since people write "did I opened" too."""
-    plain = verb if verb == "lay" else lemminflect.getLemma(verb, "VERB")[0]  # people lay things more than they lie
-    return lemminflect.getInflection(plain, "VBG")[0]
+def _gerund(verb: str, *, is_base: bool = False) -> str:
+    """The -ing form of a verb in any tense, since people write "did I opened" too.
+
+    After "did" a verb ``is_base`` if it can be: "ground" is then not the past of "grind".
+    """
+    lemmas = lemminflect.getLemma(verb, "VERB")
+    is_own = verb == "lay" or (is_base and verb in lemmas and verb != "found")  # people seldom lie, or found things
+    return lemminflect.getInflection(verb if is_own else lemmas[0], "VBG")[0]

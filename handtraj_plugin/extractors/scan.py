@@ -31,6 +31,11 @@ class Scan:
     hands: HandTrack | None
     duration_sec: float
     frame_size: tuple[int, int]  # width and height, upright
+    damage: str = ""  # what could not be decoded, in words
+
+
+def damage_warning(video: Path, damage: str) -> str:
+    return f"{video}: is {damage}; all that can be decoded is used"
 
 
 def check_step(step_sec: float) -> None:
@@ -53,22 +58,28 @@ def scan_video(
     method: str = "exact",
     stride: int = 1,
     rows: dict[int, np.ndarray] | None = None,
+    damage: list[str] | None = None,
+    span_sec: tuple[float, float] | None = None,
 ) -> Scan:
     """Hands are tracked in every step, and one step in ``stride`` is encoded, by one of the encoder's methods.
 
     ``rows`` holds features by row. Those that it has are not encoded again, and the others are added as they come.
+    ``damage`` is added to in the same way. With ``span_sec``, that part of the video stands for all of it.
     """
     check_step(step_sec)
     rows = {} if rows is None else rows
     if encoder and detector and encoder.num_frames > 1:  # they need different frames
         hands = scan_video(path, step_sec, detector=detector, progress=lambda share: progress(share / 2)).hands
-        options: dict[str, Any] = dict(encoder=encoder, method=method, stride=stride, rows=rows)
+        options: dict[str, Any] = dict(encoder=encoder, method=method, stride=stride, rows=rows, damage=damage)
         scan = scan_video(path, step_sec, progress=lambda share: progress((1 + share) / 2), **options)
         return replace(scan, hands=hands)
     row_sec, features = step_sec * stride, None
     first = 0 if detector else leading_rows(rows)
     num_rows = first
     with open_video(path, MAX_SIDE) as video, ExitStack() as stack:
+        video.damage = [] if damage is None else damage
+        if span_sec:
+            video.narrow(*span_sec)
         tracker = stack.enter_context(detector.tracker()) if detector else None
 
         def steps() -> Iterator[Sequence[np.ndarray]]:
@@ -100,7 +111,7 @@ def scan_video(
         else:
             deque(unknown(video.declared_sec), maxlen=0)
     hands = replace(tracker.finish(), frame_size=video.frame_size) if tracker else None
-    return Scan(features, hands, video.decoded_sec, video.frame_size)
+    return Scan(features, hands, video.decoded_sec, video.frame_size, ", and ".join(video.damage))
 
 
 def scan_times(

@@ -25,8 +25,11 @@ def encode_steps(encoder: FrozenEncoder, method: str, steps: Iterable[Step]) -> 
         yield from _on_each_core(encoder, method, steps)
         return
     while batch := list(islice(steps, max(1, _BATCH_FRAMES // encoder.num_frames))):
-        with device_turn(encoder.device), _ONE_CALL:
+        if encoder.is_thread_safe:
             rows = _encode(encoder, method, batch)
+        else:
+            with device_turn(encoder.device), _ONE_CALL:
+                rows = _encode(encoder, method, batch)
         yield from rows
 
 

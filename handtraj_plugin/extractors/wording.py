@@ -74,5 +74,5 @@ def _simple(text: str, as_typed: str | None = None) -> Wording:
     if match and (rest := (text[: match.start()] + match["kept"] + text[match.end() :]).strip()):
         text, pick, as_typed = rest, EARLIER if match["word"].lower() == "first" else LATER, None
     if statement := re.fullmatch(rf"{_I} (?:had |have )?(.+)", text, re.IGNORECASE):
-        text, as_typed = f"when did I {statement[1]}", None
+        text, as_typed = f"when have I {statement[1]}", None
     return replace(plain_wording(as_typed or text), pick=pick)

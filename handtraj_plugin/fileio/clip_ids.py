@@ -14,12 +14,14 @@ from .atomic import write_text
 
 LENS_SUFFIXES = (".360", ".insv", ".osv")  # of 360-degree cameras, which store a picture for each lens
 RAW_SUFFIXES = (".braw", ".crm", ".nev", ".r3d", ".vrs")  # only their makers' tools read these
+STREAM_SUFFIXES = (".264", ".265", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg")  # frames without their times
 VIDEO_SUFFIXES = frozenset(
     {
         *(".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".m2t", ".m2ts", ".m4v", ".mkv", ".mov"),
         *(".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".qt", ".tod", ".ts", ".vob", ".webm", ".wmv"),
         *LENS_SUFFIXES,
         *RAW_SUFFIXES,
+        *STREAM_SUFFIXES,
     }
 )
 NOT_IN_NAMES = re.compile(r"[/\\\x00-\x1f\ud800-\udfff]")

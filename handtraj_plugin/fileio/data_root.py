@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ from unicodedata import normalize
 
 from ..errors import InputError
 from ..structures import HandTrack
+from .annotations import read_annotations
 from .benchmark_registry import EGO4D_NLQ, benchmarks
 from .features import FeatureStore
 from .hands import DECLARATIONS, read_hands
@@ -93,32 +95,49 @@ class DataRoot:
         return folders | dict(hands_path=self.hands_path(clip_uid), hands_format=self.hands_format)
 
     def has_split(self, split: str) -> bool:
-        return self._find(split) is not None
+        return bool(self._find(split))
 
     def annotations(self, split: str, ann_file: str | Path | None = None) -> Path:
         """The annotation file of a split, or the one that ``ann_file`` names, relative to the root or absolute."""
-        if found := self.path / Path(ann_file).expanduser() if ann_file else self._find(split):
-            return found
+        if ann_file:
+            return self.path / Path(ann_file).expanduser()
+        if found := self._find(split):
+            # A benchmark comes in several forms, of which the first is read. One's own files may hold anything.
+            if any(path.stem in (split, "labels") for path in found) and not _hold_the_same(found):
+                raise InputError(
+                    f"{' and '.join(map(str, found))} could each be the {split} split, and differ."
+                    " Keep one of them there, or name it with dataset.ann_file"
+                )
+            return found[0]
         names = ", ".join(_own_names(split))
         raise InputError(
             f"{self.folder('annotations')}: has no {split} split; looked for {names}, and benchmarks' published names"
         )
 
-    def _find(self, split: str) -> Path | None:
-        """Labels without any split are for training."""
+    def _find(self, split: str) -> list[Path]:
+        """The files that can be the split. Labels without any split are for training."""
         folder = self.folder("annotations")
         paths = [folder / name for name in (*_own_names(split), *(split + suffix for suffix in _OTHER_SUFFIXES))]
         patterns = [pattern for benchmark in benchmarks().values() for pattern in benchmark.files.get(split, ())]
         paths += [path for pattern in patterns for path in sorted(folder.glob(pattern))]
-        if split == "train" and not self.has_split("val") and not self.has_split("test"):
-            paths += [place / name for name in ("labels.csv", "labels.xlsx") for place in (folder, self.path)]
-        return next((path for path in paths if path.is_file()), None)
+        found = [path for path in dict.fromkeys(paths) if path.is_file()]
+        if not found and split == "train" and not self.has_split("val") and not self.has_split("test"):
+            paths = [place / name for name in ("labels.csv", "labels.xlsx") for place in (folder, self.path)]
+            return [path for path in dict.fromkeys(paths) if path.is_file()]
+        return found
 
     def _part(self, part: str) -> list[dict[str, Any]]:
         return self._entries.get(part, [dict(path=part)])
 
     def _folder(self, entry: Mapping[str, Any]) -> Path:
         return self.path / Path(entry["path"]).expanduser()
+
+
+def _hold_the_same(paths: list[Path]) -> bool:
+    """As a workbook does, and the CSV that was saved from it."""
+    with suppress(InputError):
+        return len(paths) == 1 or len({frozenset(read_annotations(path)) for path in paths}) == 1
+    return False
 
 
 def _own_names(split: str) -> list[str]:

@@ -1,10 +1,10 @@
-"""Video and text features: a folder of ``.pt``, ``.npy`` or ``.npz`` files, or an LMDB in GroundNLQ's format."""
+"""Video and text features: a folder of ``.pt``, ``.npy`` or ``.npz`` files, an HDF5 file, or GroundNLQ's LMDB."""
 
 import json
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +17,10 @@ import numpy as np
 from ..errors import InputError
 from ..limits import MAX_CLIP_STEPS, MAX_QUERY_TOKENS
 from ..structures.query import published_ids
+from . import hdf5
 from .arrays import BufferFile, Npz, check_size, read_header, read_npy, read_torch, reading
 from .atomic import atomic_write, write_text
+from .clip_ids import clip_name
 from .unpacking import unpacked_array
 
 FORMAT_VERSION = 1
@@ -67,7 +69,7 @@ class FeatureStore:
 
     def keys(self) -> set[str]:
         if not self._is_lmdb:
-            return {file.stem for files in self._files.values() for file in files}
+            return {_stem(file) for files in self._files.values() for file in files}
         with self._transaction() as transaction:
             return {bytes(key).decode(errors="replace") for key in transaction.cursor().iternext(values=False)}
 
@@ -139,16 +141,24 @@ class FeatureStore:
 
     @property
     def _is_lmdb(self) -> bool:
-        return (self.path / "data.mdb").is_file() or self.path.is_file()
+        return (self.path / "data.mdb").is_file() or (self.path.is_file() and not _is_hdf5(self.path))
 
     @cached_property
     def _files(self) -> dict[str, list[Path]]:
-        if not self.path.is_dir():
+        """By key. A member of an HDF5 file is a path below that file."""
+        if not self.path.exists():
             raise InputError(f"{self.path}: no such folder of {self.part} features (`handtraj extract` makes one)")
         files: dict[str, list[Path]] = {}
-        for file in sorted(self.path.iterdir(), key=str):
+        for file in sorted(self.path.iterdir(), key=str) if self.path.is_dir() else [self.path]:
             if file.suffix in _SUFFIXES:
                 files.setdefault(normalize("NFC", file.stem), []).append(file)
+            elif _is_hdf5(file) and not file.name.startswith("."):
+                for name in hdf5.member_names(file):
+                    files.setdefault(normalize("NFC", name), []).append(file / name)
+        stems = set(files)
+        for stem in sorted(stems) if self.part == "video" else ():  # a.avi.npy is for the clip a
+            if (name := clip_name(stem)) not in stems:
+                files.setdefault(name, []).extend(files[stem])
         for stem in list(files) if self.part == "text" else ():  # as benchmarks publish them: qid7.npz is for 7_0
             for name in (stem, stem.removeprefix("qid")):
                 files.setdefault("{}_{}".format(*published_ids(name)), files[stem])
@@ -160,7 +170,7 @@ class FeatureStore:
 
     def _files_of(self, key: str) -> list[Path]:
         files = self._files.get(normalize("NFC", key), [])
-        return [file for file in files if file.stem == key] or files
+        return [file for file in files if _stem(file) == key] or files
 
     @contextmanager
     def _transaction(self) -> Iterator[Any]:
@@ -176,8 +186,8 @@ class FeatureStore:
             raise InputError(f"{file}: cannot be read as an LMDB: {error}") from None
 
     @contextmanager
-    def _source(self, key: str) -> Iterator[Npz | Path]:
-        """The entry as an open archive, or as a file of another form. Errors within the block name it."""
+    def _source(self, key: str) -> Iterator[Any]:
+        """The entry as an open archive, an HDF5 array, or a file of another form. Errors within the block name it."""
         if self._is_lmdb:
             with self._transaction() as transaction:
                 for name in (key, normalize("NFC", key), normalize("NFD", key)):
@@ -187,11 +197,16 @@ class FeatureStore:
                         return
         elif files := self._files_of(key):
             if len(files) > 1:
-                raise InputError(f"{files[0]}: {files[1].name} is there too; keep one of them")
-            with reading(files[0]), Npz(files[0]) if files[0].suffix == ".npz" else nullcontext(files[0]) as source:
+                raise InputError(f"{files[0]}: {files[1].relative_to(self.path)} is there too; keep one of them")
+            with reading(files[0]), self._open(files[0]) as source:
                 yield source
             return
         raise InputError(f"{self.path}: has no {self.part} features for '{key}'")
+
+    def _open(self, file: Path) -> AbstractContextManager[Any]:
+        if _is_hdf5(file.parent):
+            return hdf5.open_array(file.parent, file.name, _PARTS[self.part][0])
+        return Npz(file) if file.suffix == ".npz" else nullcontext(file)
 
     def _array_name(self, archive: Npz) -> str:
         names = (_PARTS[self.part][0], *(_OTHER_NAMES if self.part == "text" else ()))
@@ -206,8 +221,18 @@ class FeatureStore:
         return shape[0], shape[1]
 
 
-def _load(path: Path, *, lazily: bool) -> Any:
+def _is_hdf5(path: Path) -> bool:
+    return path.suffix.lower() in hdf5.SUFFIXES and path.is_file()
+
+
+def _stem(file: Path) -> str:
+    return file.name if _is_hdf5(file.parent) else file.stem
+
+
+def _load(path: Any, *, lazily: bool) -> Any:
     """An array or a tensor. ``lazily``, only the rows that are then used are read from the disk."""
+    if not isinstance(path, Path):  # HDF5's array, which is always read so
+        return path
     if path.suffix == ".npy":
         with path.open("rb") as file:
             if not lazily:
@@ -224,4 +249,4 @@ def _load(path: Path, *, lazily: bool) -> Any:
 
 
 def _layout(stored: Any) -> tuple[tuple[int, ...], np.dtype]:
-    return tuple(stored.shape), stored.dtype if isinstance(stored, np.ndarray) else np.dtype(np.float32)
+    return tuple(stored.shape), stored.dtype if isinstance(stored.dtype, np.dtype) else np.dtype(np.float32)

@@ -175,11 +175,15 @@ class Table:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        """The marks that some number shows to be decimal. Where none does, the separator's usual one."""
+        """The marks that some number shows to be decimal. Where none does, the separator's usual one.
+
+        Tabs are usual with either, so among whole numbers 1.205 may be one too.
+        """
         indices = [self.columns[name] for name in self._numeric if name in self.columns]
-        cells = (_ungrouped(row[index]) for _, row in self.rows for index in indices if index < len(row))
+        cells = [_ungrouped(row[index]) for _, row in self.rows for index in indices if index < len(row)]
         marks = {mark for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell) for mark in ".," if mark in cell}
-        return marks or set(".," if self.delimiter == ";" else ".")
+        usual = {",": ".", ";": ","}.get(self.delimiter) or ("" if any(map(str.isdigit, cells)) else ".")
+        return marks or set(usual)
 
     def _locate(self, columns: Mapping[str, Sequence[str]], line: int) -> dict[str, int]:
         found = {}

@@ -1,28 +1,19 @@
 """Several videos on one clock."""
 
-import re
 from collections.abc import Mapping
-from datetime import datetime
 
 from ..extractors.wording import EARLIER
 from ..structures import Clip, Moment
+from ..video.recording_order import starts_sec
 
 
 class Chronology:
-    """Videos on one clock, each at its recording time.
-
-    One that has none follows the video before it by name. So does one with the same time as that video, since cameras
-    give all chapters of a recording one time.
-    """
+    """Videos on one clock, in the order of their recording."""
 
     def __init__(self, clips: Mapping[str, Clip]) -> None:
-        self._clips, self._starts_sec = clips, {}
-        ends_sec: dict[datetime | None, float] = {}
-        time = None
-        for name in sorted(clips, key=_with_numbers):
-            time = clips[name].recorded_at or time
-            self._starts_sec[name] = ends_sec.get(time, time.timestamp() if time else 0.0)
-            ends_sec[time] = self._starts_sec[name] + clips[name].duration_sec
+        times = {name: clip.recorded_at for name, clip in clips.items()}
+        self._clips = clips
+        self._starts_sec = starts_sec(times, {name: clip.duration_sec for name, clip in clips.items()})
 
     @property
     def videos(self) -> list[str]:
@@ -45,8 +36,3 @@ class Chronology:
             edge_sec = self._clips[name].duration_sec if side == EARLIER else 0.0
         start_sec, end_sec = sorted((edge_sec - side * inside_sec, edge_sec + side * outside_sec))
         return Moment(name, max(start_sec, 0.0), min(end_sec, self._clips[name].duration_sec), anchor.score)
-
-
-def _with_numbers(name: str) -> list[str | int]:
-    """A key by which ``clip2`` comes before ``clip10``."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name.casefold()))]

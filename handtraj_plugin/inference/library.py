@@ -112,6 +112,9 @@ class Library:
         videos, filling = self.videos, None if keep else self._extractors.for_filling()
         sizes = {name: _size(path) for name, path in videos.items() if not self._is_encoded(name, with_hands)}
         cached = [(name, lambda share: None) for name in videos if name not in sizes and keep]
+        for name in videos if filling else ():
+            if name not in sizes:
+                self._extractors.cache.name_damage(videos[name])
         for name, report in chain(cached, _shares(sizes, progress)):  # what is cached can be searched at once
             try:
                 with self._working:

@@ -9,10 +9,11 @@ from functools import cache
 from pathlib import Path
 
 from ..errors import InputError
-from ..fileio.clip_ids import VIDEO_SUFFIXES
+from ..fileio.clip_ids import STREAM_SUFFIXES, VIDEO_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
+_CONTAINERS = VIDEO_SUFFIXES.difference(STREAM_SUFFIXES)
 # Thumbnails, snapshots and deleted files. Hidden folders, such as .Trashes and .@__thumb, are passed over as well.
 _HOUSEKEEPING = frozenset(
     name.casefold()
@@ -86,9 +87,11 @@ def videos_below(top: Path) -> Iterator[Path]:
         except OSError as error:
             _warn_once(f"{folder}: left out, since it cannot be read: {error.strerror}")
             continue
+        wrapped = {path.stem for path in paths if path.suffix.lower() in _CONTAINERS}
         for path in paths:
             if not os.path.isdir(path):
-                if path.suffix.lower() in VIDEO_SUFFIXES:
+                # A bare stream is listed, to be refused with advice, until a copy in a container is beside it.
+                if path.suffix.lower() in (_CONTAINERS if wrapped & {path.stem, path.name} else VIDEO_SUFFIXES):
                     yield path
             elif path.name.casefold() not in _HOUSEKEEPING:
                 (waiting.append if path.is_symlink() else waiting.appendleft)(path)

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 from ..errors import require
 
 _MAX_BOXES = 64
+_TAIL_BYTES = 256  # more than a packet of MPEG-TS
 _RIFF = int.from_bytes(b"RIFF", "little")
 _LOGGING = threading.Lock()
 
@@ -50,6 +51,19 @@ def mp4_index(file: BinaryIO, size: int) -> range:
             return range(start, end)
         start = end
     return range(0)
+
+
+def ends_in_zeros(path: Path, container: Any) -> bool:
+    """Of a file that is written as it is recorded, and so states no length: a loss of power leaves it so."""
+    name, size = container.format.name, path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(max(0, size - _TAIL_BYTES))
+        if any(file.read()):
+            return False
+        if "mp4" in name:
+            file.seek((index := mp4_index(file, size)).start)
+            return b"mvex" in file.read(len(index))  # it is fragmented
+    return name == "mpegts" or ("matroska" in name and not container.duration)
 
 
 def stated_bytes(path: Path, format_name: str) -> int:

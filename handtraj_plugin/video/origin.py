@@ -18,7 +18,7 @@ from .reader import READER_VERSION
 
 _PROBES, _PROBE_BYTES = 16, 2**16
 _MAX_INDEX_BYTES = 2**26
-_NOTED = ("index", "reader", "place")
+_NOTED = ("index", "reader", "place", "is_part", "damage")
 
 
 class Identity(NamedTuple):
@@ -69,6 +69,8 @@ class Origin:
     index: str | None = None
     reader: int = 1
     place: str | None = None  # a hash of the absolute path
+    is_part: bool = False  # the clip is only a part of the video, and has its own time
+    damage: str = ""  # what could not be decoded
 
     @classmethod
     def of(cls, video: Path, extracted: Path) -> "Origin":
@@ -174,4 +176,5 @@ def source_video(*extracted: Path) -> Path | None:
     for path in extracted:
         if reason := stale_reason(path):
             raise InputError(f"{path}: {reason}")
-    return next((video for path in extracted if (origin := Origin.in_file(path)) and (video := origin.video())), None)
+    origins = [origin for origin in map(Origin.in_file, extracted) if origin and not origin.is_part]
+    return next(filter(None, map(Origin.video, origins)), None)

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import shlex
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,9 +17,9 @@ import numpy as np
 from ..errors import InputError, require
 from ..fileio.clip_ids import LENS_SUFFIXES, RAW_SUFFIXES
 from ..limits import MAX_CLIP_SEC, MAX_CLIP_STEPS
-from .headers import stated_bytes
+from .headers import ends_in_zeros, stated_bytes
 from .picture import Painter
-from .recording_time import recording_time
+from .recording_order import recording_time
 from .stream_clock import JUMPING_FORMATS, Clock, open_container, survey
 
 logger = logging.getLogger(__name__)
@@ -29,11 +30,15 @@ _MISSING_SEC = 0.25  # how far, beyond one frame, a whole file may end before it
 _LATE_SEC = 0.25  # time starts at the first frame, unless the sound starts earlier by more than codecs explain
 _START_SEC = 0.1  # reordered frames put off the first one by less
 _REORDERED = 16  # how many packets apart H.264 may store two frames that follow each other
+_DAMAGE_SEC, _DAMAGES_NAMED = 2.0, 3  # places that are nearer to each other are named as one
 _SEEK_SEC = 2.0  # a frame nearer than this is reached sooner by decoding on
 
 
 class Video:
-    """The picture stream of an open file: see ``open_video``. Frames are scaled down to ``max_side`` pixels."""
+    """The picture stream of an open file: see ``open_video``. Frames are scaled down to ``max_side`` pixels.
+
+    What cannot be decoded is left out, so that the frame before it stays on screen, and is described in ``damage``.
+    """
 
     def __init__(self, path: Path, container: Any, max_side: int) -> None:
         self.path = path
@@ -43,6 +48,11 @@ class Video:
             raise InputError(f"{path}: is cut off, or has no video stream")
         if self._stream.codec_context is None or container.format.name == "tty":  # FFmpeg plays text files
             raise InputError(f"{path}: is cut off, or not a video that FFmpeg can decode")
+        if container.format.flags & require("av.format", "video").Flags.no_timestamps.value:
+            raise InputError(
+                f"{path}: is a bare stream, whose frames have no times. Put it in an MP4, at the rate of its camera:"
+                f" ffmpeg -r 30 -i {shlex.quote(path.name)} -c copy {shlex.quote(path.with_suffix('.mp4').name)}"
+            )
         self._pictures = [one for one in container.streams.video if not one.disposition & one.disposition.attached_pic]
         if len(self._pictures) > 1 and path.suffix.lower() in LENS_SUFFIXES:
             raise InputError(
@@ -62,10 +72,23 @@ class Video:
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 30)  # frames a second
         self.tags: dict[str, str] = {**self._stream.metadata, **container.metadata}
         self.decoded_sec = 0.0  # the clip's true length, once ``sample`` has ended
+        self.damage: list[str] = []  # such as "damaged near 2.6 s", as far as the file has been read
+        self._good_sec = 0.0  # the time of the latest frame that was decoded
+        self._damaged_sec = self._sought_sec = -math.inf
+        self._skipped_sec, self._length_sec = 0.0, math.inf  # of the part that ``narrow`` chose
+
+    def narrow(self, start_sec: float, end_sec: float) -> None:
+        """From now on, ``sample`` takes this part for the whole video: its time 0 is ``start_sec``."""
+        if start_sec >= (self.declared_sec or math.inf):
+            raise InputError(f"{self.path}: ends at {self.declared_sec:.1f} s, before its clip at {start_sec:.1f} s")
+        self._origin_sec += start_sec
+        self._skipped_sec, self._length_sec = start_sec, end_sec - start_sec
 
     @property
     def declared_sec(self) -> float:
         """The length, as far as it is known without decoding; 0 where it is not."""
+        if self._length_sec < math.inf:
+            return self._length_sec
         if self._clock:
             return max(0, survey(self.path).end_sec - self._origin_sec)
         length_sec = self._picture_end_sec() or (self._container.duration or 0) / 1e6
@@ -73,6 +96,11 @@ class Video:
             return length_sec + _seconds(self._stream.start_time, self._stream) - self._origin_sec
         is_end = "matroska" in self._container.format.name and length_sec > self._origin_sec
         return length_sec - self._origin_sec if is_end else length_sec
+
+    @property
+    def rough_sec(self) -> float:
+        """The length by the header alone. ``declared_sec`` reads all of an MPEG-TS, whose clock may jump."""
+        return (self._container.duration or 0) / 1e6
 
     @property
     def frame_size(self) -> tuple[int, int]:
@@ -95,14 +123,16 @@ class Video:
             which = self._pictures.index(self._stream) + 1, len(self._pictures)
             logger.warning("%s: only picture %d of its %d is used; those of lenses need stitching", self.path, *which)
         interval_sec, count = step_sec / per_step, start_step * per_step
-        if start_step:
+        if start_step or self._length_sec < math.inf:
             shown = self._shown_from(start_step * step_sec, lambda: self._decode(interval_sec))
-            last_sec = (count - 1) * interval_sec
+            last_sec = (count - 1) * interval_sec if count else 0.0
         else:
             shown, last_sec = self._shown(self._decode(interval_sec)), -math.inf
         frame = None
         for frame, start_sec, end_sec in shown:
-            self._check_length(end_sec, step_sec)
+            if start_sec >= self._length_sec:
+                break
+            self._check_length(end_sec := min(end_sec, self._length_sec), step_sec)
             self.decoded_sec, image = end_sec, None
             while (due_sec := count * step_sec / per_step) < end_sec - _ROUNDING_SEC:
                 image = self._painter(frame) if image is None else image
@@ -110,7 +140,7 @@ class Video:
                 count, last_sec = count + 1, start_sec if is_new else due_sec
                 yield last_sec, image
         if frame is None or not count:
-            raise InputError(f"{self.path}: is cut off or empty: it has no frames")
+            raise InputError(f"{self.path}: is cut off, damaged or empty: it has no frames")
         if count == start_step * per_step:
             self._painter(frame)  # for ``frame_size``
 
@@ -171,12 +201,13 @@ class Video:
 
     def _shown_from(self, time_sec: float, decode: Callable[[], Iterator[Any]]) -> Iterator[tuple[Any, float, float]]:
         """A seek may land after the key frame that it needs: so aim ever earlier."""
-        early_sec = 0.0
+        early_sec, self._sought_sec = 0.0, time_sec
         while True:
+            self._good_sec = -math.inf
             self._go_to(time_sec - early_sec)
             shown = self._shown(decode())
             first = list(islice(shown, 1))
-            if early_sec > time_sec or (first and first[0][1] <= time_sec + _ROUNDING_SEC):
+            if early_sec > self._skipped_sec + time_sec or (first and first[0][1] <= time_sec + _ROUNDING_SEC):
                 return chain(first, shown)
             early_sec = 2 * early_sec + _SEEK_SEC
 
@@ -191,10 +222,43 @@ class Video:
             self._container.seek(int(max(0, target_sec) / self._stream.time_base), stream=self._stream)
 
     def _demux(self, *streams: Any) -> Iterator[Any]:
-        for packet in self._container.demux(*streams):
-            if self._clock:
-                self._clock.restamp(packet)
-            yield packet
+        av = require("av", "video")
+        try:
+            for packet in self._container.demux(*streams):
+                if self._clock:
+                    self._clock.restamp(packet)
+                yield packet
+        except av.InvalidDataError:
+            self._note_damage(self._good_sec)
+            (last := av.Packet()).stream = self._stream  # an empty packet makes the decoder give up its last frames
+            last.time_base = self._stream.time_base
+            yield last
+
+    def _decoded(self, packet: Any) -> Iterator[Any]:
+        try:
+            frames = packet.decode()
+        except require("av", "video").FFmpegError as error:
+            if isinstance(error, MemoryError):
+                raise
+            self._note_damage(self._good_sec)
+            return
+        for frame in frames:
+            self._good_sec = (frame.time or 0) - self._origin_sec
+            if frame.is_corrupt:  # the decoder has patched it up
+                self._note_damage(self._good_sec)
+            yield frame
+
+    def _note_damage(self, time_sec: float) -> None:
+        if time_sec < self._sought_sec:  # after a seek, the first frames may lack those that they refer to
+            return
+        if abs(time_sec - self._damaged_sec) > _DAMAGE_SEC:
+            is_named = len(self.damage) < _DAMAGES_NAMED
+            self._note(f"damaged near {max(time_sec, 0):.1f} s" if is_named else "damaged further on")
+        self._damaged_sec = time_sec
+
+    def _note(self, damage: str) -> None:
+        if damage not in self.damage:
+            self.damage.append(damage)
 
     def _check_length(self, length_sec: float, step_sec: float) -> None:
         if length_sec > MAX_CLIP_SEC or length_sec > MAX_CLIP_STEPS * step_sec:
@@ -205,11 +269,11 @@ class Video:
 
     def _frames(self) -> Iterator[Any]:
         self._stream.codec_context.skip_frame = "DEFAULT"
-        return (frame for packet in self._demux(self._stream) for frame in packet.decode())
+        return (frame for packet in self._demux(self._stream) for frame in self._decoded(packet))
 
     def _decode(self, interval_sec: float) -> Iterator[Any]:
         """The frames, less some that are on screen at no multiple of ``interval_sec`` and that no other refers to."""
-        codec, can_skip = self._stream.codec_context, False
+        codec, can_skip, last_sec = self._stream.codec_context, False, -math.inf
         # In other codecs, and between the fields of one frame, skipping breaks what is kept. AVI's times are guesses.
         is_skippable = codec.name == "h264" and self._container.format.name != "avi"
         for packet, next_pts in _with_next_pts(self._packets()):
@@ -220,28 +284,32 @@ class Video:
                 )
                 is_due = math.ceil((start_sec - _ROUNDING_SEC) / interval_sec) * interval_sec < end_sec - _ROUNDING_SEC
             codec.skip_frame = "DEFAULT" if is_due else "NONREF"
-            for frame in packet.decode():
+            for frame in self._decoded(packet):
                 can_skip = is_skippable and not frame.interlaced_frame
                 yield frame
+            if packet.pts is not None and not packet.is_discard:
+                last_sec = max(last_sec, float(packet.pts * packet.time_base) - self._origin_sec)
+        if self._good_sec < last_sec - 2.5 / self.rate:  # PyAV does not raise an error among the very last frames
+            self._note_damage(self._good_sec)
 
     def _packets(self) -> Iterator[Any]:
-        if self._clock:  # these declare no length, and flag the packet before a join as damaged
-            yield from self._demux(self._stream)
-            return
-        if (size := self.path.stat().st_size) < (stated := stated_bytes(self.path, self._container.format.name)):
-            raise InputError(f"{self.path}: is cut off: it has {size:,} of its {stated:,} bytes")
+        """The picture's packets. After the last, it notes whether the file should have gone on."""
         # Sound or telemetry may outlast the picture. Where only the whole file's length is declared, they count too.
         picture_end_sec, reached_sec = self._picture_end_sec(), 0.0
         for packet in self._demux(self._stream) if picture_end_sec else self._demux():
             if packet.stream.index == self._stream.index:
-                if packet.is_corrupt:
-                    raise InputError(f"{self.path}: is cut off or damaged at {reached_sec:.1f} s")
+                if packet.is_corrupt and not self._clock:  # MPEG-TS flags the packet before a join too
+                    self._note_damage(reached_sec - self._origin_sec)
                 yield packet
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 reached_sec = max(reached_sec, float((stamp + (packet.duration or 0)) * packet.time_base))
-        end_sec = picture_end_sec or (self._container.duration or 0) / 1e6
-        if reached_sec < end_sec - 1 / self.rate - _MISSING_SEC:
-            raise InputError(f"{self.path}: is cut off: it ends at {reached_sec:.1f} s of {end_sec:.1f} s")
+        end_sec = 0 if self._clock else picture_end_sec or (self._container.duration or 0) / 1e6
+        if (size := self.path.stat().st_size) < (stated := stated_bytes(self.path, self._container.format.name)):
+            self._note(f"cut off after {size:,} of its {stated:,} bytes")
+        elif reached_sec < end_sec - 1 / self.rate - _MISSING_SEC:
+            self._note(f"cut off at {reached_sec:.1f} s of {end_sec:.1f} s")
+        elif ends_in_zeros(self.path, self._container):
+            self._note(f"cut off at {reached_sec - self._origin_sec:.1f} s, after which it holds only zeros")
 
     def _picture_end_sec(self) -> float:
         """What the header says of the picture alone, or 0. In other formats a stream's duration is the file's."""
@@ -314,6 +382,6 @@ def is_plain(path: str | Path) -> bool:
 
 
 def recorded_at(path: str | Path) -> datetime | None:
-    """When the recording was made, with a time zone, where the file's header says so."""
+    """When the recording was made, where the file's header says so: see ``recording_time``."""
     with open_video(path, 1) as video:
         return recording_time(video.tags)

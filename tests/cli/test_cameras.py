@@ -123,3 +123,20 @@ def test_stored_files_with_an_absolute_path_are_still_judged(samples, tmp_path, 
     assert is_finished(output, provenance(**made_by), video) and stale_reason(output) is None
     colour_video(video, "r")
     assert "has changed" in stale_reason(output)
+
+
+def test_another_video_at_the_same_path_does_not_inherit_labels(extract, handtraj, tmp_path, colour_video, colours):
+    extract(video := colour_video(tmp_path / "card/a.mp4", "r"))
+    (tmp_path / "root/labels.csv").write_text("video,query,start,end\na.mp4,red,0,1\n")
+    colour_video(video, "g")
+    for part in (["video", *colours], ["hands"]):
+        status, _, err = handtraj("extract", *part, video, "--data-root", tmp_path / "root", "--no-cache")
+        assert status == 1 and "the clip 'a' has labels" in err
+    assert colours_by_clip(tmp_path / "root") == {"a": "r"} and not (tmp_path / "root/hands").exists()
+
+    (tmp_path / "card").rename(tmp_path / "tuesday")
+    extract(tmp_path / "tuesday")
+    assert colours_by_clip(tmp_path / "root") == {"a": "r", "tuesday-a": "g"}
+    assert clip_ids(["a.mp4"], tmp_path / "root/labels.csv") == {"a.mp4": "a"}
+    extract(colour_video(video, "b"), "--keep-labels")
+    assert colours_by_clip(tmp_path / "root") == {"a": "b", "tuesday-a": "g"}

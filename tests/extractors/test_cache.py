@@ -5,6 +5,7 @@ import os
 import stat
 from itertools import pairwise
 
+import av
 import numpy as np
 import pytest
 
@@ -107,7 +108,7 @@ def test_an_interrupted_pass_goes_on_inside_the_file(video, folder, encoder, mon
     assert shares[0] > 0.5 and clip.duration_sec == expected.duration_sec
     [entry] = folder.iterdir()
     assert os.name != "posix" or stat.S_IMODE(folder.stat().st_mode) == 0o700
-    assert sorted(np.load(entry)) == ["duration_sec", "features", "frame_size"]
+    assert sorted(np.load(entry)) == ["damage", "duration_sec", "features", "frame_size"]
 
 
 def test_an_encoder_gets_the_frames_that_it_declares(video):
@@ -166,3 +167,13 @@ def test_a_full_disk_fails_index_and_not_ask(handtraj, video, colours, folder, m
     assert (status, out) == (1, "") and "No space left on device" in err and "HANDTRAJ_CACHE" in err
     status, out, err = handtraj("ask", video, "red", *colours)
     assert status == 0 and err.count("Not cached") == 1 and not list(folder.rglob("*.partial"))
+
+
+def test_damage_that_an_interrupted_pass_met_is_still_named(video, folder, tmp_path, caplog):
+    with av.open(str(video)) as container:
+        byte, content = [packet.pos for packet in container.demux()][20], video.read_bytes()
+    (damaged := tmp_path / "a.mp4").write_bytes(content[:byte] + b"\xff" * 8 + content[byte + 8 :])
+    with pytest.raises(KeyboardInterrupt):
+        VideoCache(Entries(folder), Clock(), STEP_SEC).encode(damaged, None, stop_at(0.5))
+    assert len(VideoCache(Entries(folder), Clock(), STEP_SEC).encode(damaged, None).features) == NUM_STEPS
+    assert "a.mp4: is damaged near 0." in caplog.text

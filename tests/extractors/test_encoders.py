@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -9,6 +10,9 @@ from safetensors.torch import load_file, save_file
 
 from handtraj_plugin import InputError
 from handtraj_plugin.extractors.encoders import build_encoder
+from handtraj_plugin.extractors.encoders.pixels import Pixels
+from handtraj_plugin.extractors.steps import encode_steps
+from handtraj_plugin.extractors.threads import _ACCELERATOR
 
 pytest_plugins = ["tests.media"]
 
@@ -78,3 +82,25 @@ def test_questions_get_their_own_tokens_and_their_descriptions_embedding(tiny_mo
     assert sum(rows) == 3
     np.testing.assert_allclose(np.vstack(tokens), np.vstack(encoder.encode_tokens(texts)), atol=1e-5)
     np.testing.assert_allclose(embeddings, encoder.embed_texts(["peel garlic", "whisking the batter"]), atol=1e-5)
+
+
+@pytest.mark.parametrize(("has_bfloat16", "dtype"), [(True, torch.bfloat16), (False, torch.float16)])
+def test_a_worker_takes_the_gpu_of_its_rank_in_its_16_bits(tiny_models, monkeypatch, has_bfloat16, dtype):
+    monkeypatch.setattr("handtraj_plugin.extractors.encoders.pretrained.choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: has_bfloat16)
+    encoder = build_encoder(tiny_models["siglip"])
+    assert encoder._device.index == 0
+    monkeypatch.setenv("LOCAL_RANK", "3")
+    in_worker = pickle.loads(pickle.dumps(encoder))
+    assert (in_worker._device.index, in_worker._frames_dtype) == (1, dtype)
+
+
+def test_frames_are_resized_while_others_may_use_the_device(tiny_models, monkeypatch):
+    encoder, held = build_encoder(tiny_models["siglip"], device="cpu"), []
+    resize = Pixels.__call__
+    monkeypatch.setattr(type(encoder), "runs_on_each_core", False)  # as on an accelerator
+    monkeypatch.setattr(encoder, "device", None)
+    monkeypatch.setattr(Pixels, "__call__", lambda *args: held.append(_ACCELERATOR._is_owned()) or resize(*args))
+    assert len(list(encode_steps(encoder, "exact", [(0, [np.zeros((40, 60, 3), np.uint8)])]))) == 1
+    assert held == [False]

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from handtraj_plugin.extractors.questions import as_description
+from handtraj_plugin.extractors.wording import read_wording
 
 
 @pytest.mark.parametrize(
@@ -12,6 +13,11 @@ from handtraj_plugin.extractors.questions import as_description
         ("Query Text:Where did i put   the knife? ", "putting the knife"),
         ("where did l last saw my wrapper", "my wrapper"),
         ("When did I saw the plank?", "sawing the plank"),
+        ("When did I ground the wire?", "grounding the wire"),
+        ("What did I bore?", "boring something"),
+        ("When have I ground the coffee?", "grinding the coffee"),
+        ("When did I stir after I ground the pepper?", "stirring after grinding the pepper"),
+        ("Where did I found the key?", "finding the key"),
         ("Where is the red pack", "the red pack"),
         ("Where\N{RIGHT SINGLE QUOTATION MARK}s my phone?", "my phone"),
         ("Where were the eggs before I took them?", "taking the eggs"),
@@ -43,6 +49,11 @@ from handtraj_plugin.extractors.questions import as_description
 def test_questions_become_descriptions(question, description):
     assert as_description(question) == description
     assert as_description(description) == description
+
+
+def test_a_clause_keeps_its_past_tense():
+    assert read_wording("When did I stir after I ground the pepper?").anchor.description == "grinding the pepper"
+    assert read_wording("When did I stir after I saw the cat?").anchor.description == "the cat"
 
 
 def test_verbs():

@@ -1,4 +1,5 @@
 import multiprocessing
+import time
 from importlib import import_module
 
 import pytest
@@ -7,9 +8,16 @@ from handtraj_plugin import InputError
 from handtraj_plugin.extractors.workers import run_jobs
 
 JOB = """
-import os
+import atexit, os, time
 
 def job(video, progress):
+    if video.name == "ends":
+        atexit.register(lambda: video.write_text("ending") and time.sleep(30))
+    if video.name.startswith("seat"):
+        video.write_text("begun")
+        while video.with_name("seat1").read_text() != "begun" or video.with_name("seat2").read_text() != "begun":
+            time.sleep(0.01)
+        return os.environ["LOCAL_RANK"]
     progress(0.5)
     if video.name == "dies":
         os.kill(os.getpid(), 9)
@@ -25,7 +33,8 @@ def run(tmp_path, monkeypatch):
     def run(names, **options):
         for name in names:
             (tmp_path / name).write_text("video")
-        return run_jobs(import_module("toy_job").job, [tmp_path / name for name in names], **options)
+        lengths_sec = {tmp_path / name: 1 for name in names}
+        return run_jobs(import_module("toy_job").job, list(lengths_sec), lengths_sec=lengths_sec, **options)
 
     return run
 
@@ -35,6 +44,19 @@ def test_a_death_or_an_exception_costs_one_video(run):
     assert {name for name, one in outcomes.items() if isinstance(one, InputError)} == {"dies", "raises"}
     assert len(outcomes) == 5
     assert "dies: its worker died" in str(outcomes["dies"]) and "ZeroDivisionError" in str(outcomes["raises"])
+
+
+def test_a_worker_that_is_stopped_as_it_ends_says_nothing(run, capfd):
+    for video, _ in run(["ends"], workers=1, lifetime=1):
+        while video.read_text() != "ending":
+            time.sleep(0.01)
+    assert capfd.readouterr().err == ""
+
+
+def test_each_worker_has_a_rank_by_which_to_choose_its_gpu(run, monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    ranks = {video.name: one for video, one in run(["seat1", "seat2", "seat3"], workers=2, lifetime=1)}
+    assert {ranks["seat1"], ranks["seat2"]} == {"2", "3"} >= {ranks["seat3"]}
 
 
 def test_workers_are_recycled(run):

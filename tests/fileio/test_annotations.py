@@ -177,7 +177,7 @@ def test_finding_a_split(tmp_path):
     assert not DataRoot(tmp_path).has_split("test")
     with pytest.raises(InputError, match=r"nlq_test_unannotated\.json, ego4d_nlq_test_v2\.jsonl, test\.csv"):
         DataRoot(tmp_path).annotations("test")
-    for name in ("test.csv", "ego4d_nlq_test_v2.jsonl", "nlq_test_unannotated.json"):
+    for name in ("ego4d_nlq_test_v2.jsonl", "nlq_test_unannotated.json"):
         (tmp_path / "annotations" / name).touch()
         assert DataRoot(tmp_path).has_split("test") and DataRoot(tmp_path).annotations("test").name == name
 

@@ -6,6 +6,7 @@ from unicodedata import normalize
 
 import lmdb
 import numpy as np
+import openpyxl
 import pytest
 import torch
 
@@ -44,7 +45,7 @@ def put(folder, key, **arrays):
 def test_labels_without_a_split_are_for_training(tmp_path):
     root = DataRoot(tmp_path)
     (tmp_path / "annotations").mkdir()
-    for name in ("labels.csv", "annotations/labels.csv", "annotations/highlight_train_release.jsonl"):
+    for name in ("labels.csv", "annotations/highlight_train_release.jsonl"):
         (tmp_path / name).touch()
         assert root.annotations("train") == tmp_path / name and not root.has_split("val")
     (tmp_path / name).rename(tmp_path / "annotations/val.xlsx")
@@ -131,3 +132,19 @@ def test_damage_inside_a_large_entry_is_named(tmp_path):
     assert FeatureStore(tmp_path).shape("clip") == (600, 500)
     with pytest.raises(InputError, match=r"clip\.npz: is damaged"):
         FeatureStore(tmp_path).read("clip")
+
+
+@pytest.mark.parametrize(("split", "stem"), [("val", "val"), ("train", "labels")])
+def test_two_files_for_one_split_must_agree(tmp_path, split, stem):
+    (folder := tmp_path / "annotations").mkdir()
+    (folder / f"{stem}.csv").write_text("video,query,start,end\na,Where?,1,2\n")
+    book = openpyxl.Workbook()
+    book.active.append(["video", "query", "start", "end"])
+    book.active.append(["a", "Where?", 1, 2])
+    book.save(folder / f"{stem}.xlsx")
+    assert DataRoot(tmp_path).annotations(split).name == f"{stem}.csv"
+    book.active["D2"] = 3
+    book.save(folder / f"{stem}.xlsx")
+    with pytest.raises(InputError, match=rf"{stem}\.csv and .*{stem}\.xlsx could each be the {split} split"):
+        DataRoot(tmp_path).annotations(split)
+    assert DataRoot(tmp_path).annotations(split, f"annotations/{stem}.xlsx").name == f"{stem}.xlsx"

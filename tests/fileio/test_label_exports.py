@@ -158,6 +158,7 @@ def test_label_studio(read, form):
         (["video,description", "a,a sunny day"], "has no column 'query'"),
         (["video,query", 'a,"[{""x"": 1}]"'], "line 2: the query is JSON"),
         (["kitchen.mp4|12.5|16.25|3.75|rinse"], "has no header row"),
+        (["action||12500|16250|3750|rinse|kitchen.eaf"], "does not show its times' unit"),
         ([f"action||{CLOCKS}|rinse"], "does not say which video"),
         ([MEDIA.format("mp4", 500), f"action||{CLOCKS}|rinse"], "line 1: the video has an offset"),
         (["Begin Time - ss.msec|Duration - ss.msec|a|File", "1.0|2.0|b|c.eaf"], "lacks a Begin Time and an End Time"),
@@ -175,3 +176,80 @@ def test_label_studio(read, form):
 def test_what_cannot_be_known_is_refused(read, lines, message):
     with pytest.raises(InputError, match=message):
         read(*lines)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["action||12.5|16.5|4|rinse", "action||20|24|4|7"],
+        ["action|1|12.5|16.5|rinse", "action|1|20|24|7"],
+        ["action||00:12.5|12.5|00:16.5|16.5|00:04.0|4|rinse", "action||00:20.0|20|00:24.0|24|00:04.0|4|7"],
+        ["action|12,5|12500|16,5|16500|rinse", "action|20|20000|24|24000|7"],
+    ],
+)
+def test_elan_after_a_spreadsheet_has_saved_it(read, rows):
+    expected = [("kitchen", "rinse", (12.5, 16.5)), ("kitchen", "7", (20, 24))]
+    assert read(*(f"{row}|kitchen.eaf" for row in rows)) == expected
+    assert read(*(f"{row}|kitchen.eaf" for row in rows[::-1])) == expected[::-1]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "duration", "form", "times"),
+    [
+        ("Begintijd", "Eindtijd", "Duur", "uu:mm:ss.ms", "00:00:12.500|00:00:16.250|00:00:03.750"),
+        ("Waktu Mulai", "Waktu Selesai", "Durasi", "hh:mm:ss:ff", "00:00:12.500|00:00:16.250|00:00:03.750"),
+        ("Tempo inicial", "Tempo final", "Duração", "ss.mseg", "12.5|16.25|3.75"),
+        ("Starttid", "Sluttid", "Tidslängd", "msek", "12500|16250|3750"),
+        ("Время начала", "Время окончания", "Длительность", "миллисекунды", "12500|16250|3750"),
+        ("開始時間", "終了時間", "間隔", "秒.ミリ秒", "12.5|16.25|3.75"),
+        ("开始时间", "结束时间", "时长", "ss.msec", "12.5|16.25|3.75"),
+        ("시작 시간", "종료 시간", "지속 시간", "msec", "12500|16250|3750"),
+    ],
+)
+def test_elans_headings_in_its_languages(read, start, end, duration, form, times):
+    row = f"{times}|rinse the pan|kitchen.eaf"
+    assert read(f"{start} - {form}|{end} - {form}|{duration} - {form}|a|b", row) == [RINSE]
+    with pytest.raises(InputError, match="lacks a Begin Time and an End Time"):
+        read(f"{start} - {form}|{duration} - {form}|a|b", row.partition("|")[2])
+
+
+@pytest.mark.parametrize(
+    ("rows", "oiling"),
+    [
+        (["3.0|5.0|oil|", "5.0|7.0|oil|hold", "7.0|9.5|oil|"], [(3, 9.5)]),  # sliced
+        (["3.0|9.5|oil|", "5.0|7.0|oil|hold"], [(3, 9.5)]),  # repeated
+        (["3.0|4.0|oil [a1]| [a3]", "5.0|7.0|oil [a1]|hold [a4]", "7.0|9.5|oil [a2]|"], [(3, 7), (7, 9.5)]),
+        (["1.0|2.0|oil|", "2.0|3.0|oil|", "5.0|7.0|oil|hold"], [(1, 2), (2, 3), (5, 7)]),  # nothing else cuts at 2
+    ],
+)
+def test_an_annotation_that_elan_repeats_is_one_answer(read, rows, oiling):
+    found = read("Begin Time - ss.msec|End Time - ss.msec|steps|tool|File", *(f"{row}|shed.eaf" for row in rows))
+    assert sorted(found) == [("shed", "hold", (5, 7)), *(("shed", "oil", span) for span in oiling)]
+
+
+def test_a_time_offset_of_boris_may_be_a_date(read):
+    row = "one||player #1:kitchen.mp4|{}|60.000|A|rinse the pan||STATE|1748772012.600|1748772016.350|3.750|Not found"
+    assert read(AGGREGATED, row.format("1748772000.100")) == [RINSE]
+    with pytest.raises(InputError, match="line 2: its time is a date"):
+        read(AGGREGATED, row.format("0.0"))
+
+
+def test_label_studios_copy_of_a_box_is_no_region(read):
+    task = dict(annotation_id=1, video="kitchen.mp4", fps=24, query=[FRAMES, dict(timelinelabels=["a"], sequence=[])])
+    assert read(json.dumps([task])) == [RINSE]
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_a_point_among_whole_numbers_may_mark_thousands(read, delimiter):
+    rows = ["video|query|start|end", "k|knife|900|950", "k|fork|1.205|1.210"]
+    with pytest.raises(InputError, match=r"line 3: start '1\.205' is ambiguous"):
+        read(*rows, delimiter=delimiter)
+    assert read(*rows, "k|cup|1|2.5", delimiter=delimiter)[1] == ("k", "fork", (1.205, 1.21))
+
+
+@pytest.mark.parametrize("times", ["-1|-1", "-1.0|-1.0", "-1,0|-1,0"])
+def test_a_step_with_both_times_minus_one_never_happens(read, times):
+    done, skipped = read("video|query|start|end", "salad|wash|2|9", f"salad|dress|{times}", whole=True)
+    assert (done.absent, skipped.absent, skipped.span_sec) == (False, True, None)
+    with pytest.raises(InputError, match="before the clip"):
+        read("video|query|start|end", "salad|wash|-1|9")

@@ -14,7 +14,9 @@ pytest_plugins = ["tests.media"]
 
 def sampled(path):
     with open_video(path, 640) as video:
-        return [image for _, image in video.sample(0.5)]
+        images = [image for _, image in video.sample(0.5)]
+    assert not video.damage
+    return images
 
 
 def write(path, images, codec="libx264", *, pictures=1, container=None, **options):
@@ -88,5 +90,5 @@ def test_a_file_cut_between_two_frames_says_so(tmp_path, name, codec):
     with av.open(str(path)) as container:
         byte = [packet.pos for packet in container.demux()][25]
     path.write_bytes(path.read_bytes()[:byte])
-    with pytest.raises(InputError, match=f"{name}: is cut off"):
-        sampled(path)
+    with open_video(path, 64) as video:
+        assert len(list(video.sample(0.5))) in (2, 3) and any(one.startswith("cut off") for one in video.damage)

@@ -23,6 +23,7 @@ def number(image):
 def sampled(path, step_sec=16 / 30, per_step=4):
     with open_video(path, 640) as video:
         times, images = zip(*video.sample(step_sec, per_step), strict=True)
+    assert not video.damage
     return np.array(times), [number(image) for image in images], video.decoded_sec
 
 
@@ -96,17 +97,6 @@ def test_frames_are_turned_upright(tmp_path, write_video, rotation):
 
 def test_sound_that_outlasts_the_picture_is_not_a_cut(tmp_path, write_video):
     assert sampled(write_video(tmp_path / "a.mkv", NUMBERED[:30], sound_sec=3))[2] == pytest.approx(1, abs=0.02)
-
-
-@pytest.mark.parametrize(
-    ("name", "codec", "options"),
-    [*((*one, None) for one in FORMATS[:3]), ("a.mp4", "libx264", {"movflags": "faststart"})],
-)
-def test_a_cut_off_file_says_so(tmp_path, write_video, name, codec, options):
-    path = write_video(tmp_path / name, NUMBERED, codec=codec, container_options=options)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-    with pytest.raises(InputError, match=f"{name}: is cut off"):
-        sampled(path)
 
 
 @pytest.mark.parametrize(("name", "content"), [("a.mp4", ""), ("a.mp4", "hello"), ("a.txt", "some notes\n" * 500)])

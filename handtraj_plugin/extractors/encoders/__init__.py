@@ -66,6 +66,11 @@ class FrozenEncoder:
         return method or self.methods[0]
 
     @property
+    def is_thread_safe(self) -> bool:
+        """Whether any thread may call it at any time. It then takes a ``device_turn`` itself, only to compute."""
+        return False
+
+    @property
     def runs_on_each_core(self) -> bool:
         """Whether to call it from a thread on each of the CPU's cores at once, a step at a time, and not in batches."""
         return False

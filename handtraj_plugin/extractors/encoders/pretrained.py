@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...engine.devices import choose_device, fast_bfloat16
+from ...engine.devices import choose_device, half_precision
 from ...errors import SetupError, require
 from ..ranks import local_rank
 from ..threads import core_threads, device_turn
@@ -38,7 +38,7 @@ def quietly() -> Iterator[None]:
 
 
 class TransformersEncoder(FrozenEncoder):
-    """Frames run in bfloat16 where that is fast, and text in float32. Any thread may call it."""
+    """Frames run in 16 bits where that is fast, and text in float32. Any thread may call it."""
 
     model_class: str
     frame_parts: tuple[str, ...] = ("vision_model", "visual_projection")  # the model's children that read frames
@@ -56,13 +56,19 @@ class TransformersEncoder(FrozenEncoder):
         return f"{folder.resolve().name}@{digest.hexdigest()[:12]}"
 
     @property
+    def is_thread_safe(self) -> bool:
+        """Not a user's subclass, whose own code may not be."""
+        return type(self).__module__.startswith(f"{__package__}.")
+
+    @property
     def runs_on_each_core(self) -> bool:
-        """Not a user's subclass, whose own code may not be safe in threads."""
-        return self._device.type == "cpu" and type(self).__module__.startswith(f"{__package__}.")
+        return self._device.type == "cpu" and self.is_thread_safe
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker loads the weights itself."""
-        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+        """A worker chooses its GPU, and loads the weights, itself."""
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_loaded", "_device", "_frames_dtype")
+        }
 
     def _pixels(self, frames: Sequence[np.ndarray]) -> torch.Tensor:
         return self._once("pixels", lambda: Pixels(self.source))(frames)
@@ -89,7 +95,8 @@ class TransformersEncoder(FrozenEncoder):
 
     @cached_property
     def _frames_dtype(self) -> torch.dtype:
-        return torch.bfloat16 if fast_bfloat16(self._device) else torch.float32
+        """bfloat16, or float16 on a card without it. A CPU without it, and Apple's GPU, stay in float32."""
+        return (self._device.type in ("cpu", "cuda") and half_precision(self._device)) or torch.float32
 
     @property
     def _model(self) -> Any:

@@ -29,6 +29,7 @@ _BOUND = re.compile(r"^(start|end|begin|stop)|_(start|end|begin|stop)(_|\d|$)|^(
 _REMARKS = re.compile(r"note|comment|remark|^$")
 _CLOCK, _WHOLE_TIME = re.compile(r"\d+(:\d\d)+([.,]\d+)?"), re.compile(r"\d+(:\d\d)*")
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
+_SKIPPED = re.compile(r"-1([.,]0+)?")  # as both times, for a step that was left out
 _RANGE = re.compile(r"[\[(]*\d[\d:.]*s? ?(-|\u2013|-->|to|,(?= |\d*[\])])) ?\d[\d:.]*s?[\])]*")
 
 
@@ -65,6 +66,8 @@ class AnswerColumns:
         return [self._table.headings[index] or f"number {index + 1}" for index in sorted({*self._bounds(), *clocks})]
 
     def absent(self, cells: dict[str, str]) -> bool:
+        if all(_SKIPPED.fullmatch(cells.get(name, "")) for name in _WORDS):
+            return True
         absent = cells.get("start", "").lower() == "none"
         if absent and cells["end"].lower() not in ("", "none", "-"):
             raise InputError(f"the start says that it never happens, but the end is '{cells['end']}'")

@@ -30,6 +30,7 @@ _COLUMNS = {  # today's names, then those of older versions
 }
 _REQUIRED = ("behavior", "type", "start", "video")
 _OFFSET_ABOVE = re.compile(r'^"?Time offset \(s\)"?[\t,;]"?(-?\d+(?:\.\d+)?)', re.MULTILINE)
+_DATES_FROM_SEC = 7 * 24 * 3600  # BORIS takes a later time for seconds since 1970
 Cells = dict[str, str]
 
 
@@ -81,6 +82,11 @@ class _Export:
             raise InputError(f"the {cells['type']} of '{cells['behavior']}' is not one of a pair of START and STOP")
         offset_sec = self._number(cells["offset"] or self._offset)
         start_sec, end_sec = (self._table.seconds(cells[name], name) - offset_sec for name in ("start", "stop"))
+        if start_sec > _DATES_FROM_SEC:
+            raise InputError(
+                "its time is a date, and the export does not say when the video began, as when the observation uses the"
+                " media's creation time as its offset. Put that time, in seconds since 1970, under 'Time offset (s)'"
+            )
         videos, starts_sec = self._playlist(cells)
         events = []
         for index, (video, zero_sec) in enumerate(zip(videos, starts_sec, strict=True)):

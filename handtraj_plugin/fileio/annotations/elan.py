@@ -3,8 +3,10 @@
 import csv
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -15,19 +17,30 @@ from ..tables import numbered_lines
 from .entries import Entries
 from .events import Event, event_entries
 from .forms import AnnotationFile
-from .labels import has_header
+from .labels import has_header, other_question_headings
 
-# A time's heading is in the user's language, such as "Begin Time - ss.msec", but its format is not.
-_HEADING = re.compile(r"(?P<bound>.+) - (?P<format>hh:mm:ss\.ms|ss\.msec|msec|PAL.*|NTSC.*)", re.IGNORECASE)
-_FORMATS = {  # in the order in which ELAN writes those that were chosen
-    "hh:mm:ss.ms": re.compile(r"\d{1,9}:\d\d:\d\d([.,]\d+)?"),
-    "ss.msec": re.compile(r"\d{1,9}[.,]\d+"),
-    "msec": re.compile(r"\d{1,12}"),
-    "frames": re.compile(r"\d\d:\d\d:\d\d[:;]\d\d"),
+_CLOCK, _SECONDS, _MILLISECONDS = "hh:mm:ss.ms", "ss.msec", "msec"
+# A time's heading is like "Begin Time - ss.msec". These are its words in the 14 languages that ELAN has.
+_FORMATS = {
+    _SECONDS: ("ss.msec", "ss.mseg", "ss.msek", "сс.мс", "秒.ミリ秒"),  # noqa: RUF001
+    _CLOCK: ("hh:mm:ss.ms", "uu:mm:ss.ms", "hh:mm:ss:ff", "чч:мм:сс.мс", "時:分:秒.ミリ秒"),  # noqa: RUF001
+    _MILLISECONDS: ("msec", "mseg", "msek", "миллисекунды", "ミリ秒"),
 }
+_DURATION = ("dur", "duur", "dauer", "tidslängd", "длительность", "間隔", "时长", "지속")
+_HEADING = re.compile(
+    rf"(?P<bound>.+) - (?P<format>{'|'.join(re.escape(name) for names in _FORMATS.values() for name in names)}"
+    "|PAL.*|NTSC.*)",
+    re.IGNORECASE,
+)
+_CLOCK_TIME = re.compile(r"\d{1,9}:\d\d:\d\d([.,]\d+)?")
+_ANY_CLOCK = re.compile(r"\d{1,9}([:;]\d\d){1,3}([.,]\d+)?")  # also frames, and what a spreadsheet leaves of it
 _NUMBER = re.compile(r"\d{1,12}([.,]\d+)?(e[+-]?\d\d?)?", re.IGNORECASE)
+_ANNOTATION_ID = re.compile(r"(?:^| )\[a(?:nn)?\d+\]$")
 _MEDIA = re.compile(r'"?#(?P<url>.+?) -- offset: (?P<offset>-?\d+)')
 _SPLIT_NAMES = ("train", "val", "test", "labels")
+
+
+Places = list[tuple[str, Callable[[], list[Event]]]]
 
 
 class _Times(NamedTuple):
@@ -37,15 +50,31 @@ class _Times(NamedTuple):
     after: int = 0  # without headings, the column of the annotation
 
 
+class _Layout(NamedTuple):
+    """Without headings: the tier and the participant, if there, then each of the times in each of the formats."""
+
+    first: int  # the column of the first time
+    formats: int
+    times: int  # the start, the end and maybe the duration
+
+    @property
+    def after(self) -> int:
+        return self.first + self.formats * self.times
+
+
+_LAYOUTS = [_Layout(*counts) for counts in product((2, 1, 0), (1, 2, 3, 4), (2, 3))]
+
+
 def read(file: AnnotationFile) -> Entries | None:
     if has_header(file.head):
         return None
     for delimiter in "\t,;":
-        for cells in (_cells(line, delimiter) for line in file.first_lines):
-            if any(map(_HEADING.fullmatch, cells)):
-                return event_entries(list(_places(file, delimiter, cells)), file.path)
-            if (times := _times_in(cells)) and _is_elan(cells, times, file.text):
-                return event_entries(list(_places(file, delimiter, None)), file.path)
+        rows = [_cells(line, delimiter) for line in file.first_lines]
+        if headings := next((cells for cells in rows if any(map(_HEADING.fullmatch, cells))), None):
+            places = list(_places(file, delimiter, headings, _headed_times(headings)))
+            return event_entries(_joined_slices(places), file.path)
+        if times := _unheaded_times(file, delimiter, rows):
+            return event_entries(list(_places(file, delimiter, None, times)), file.path)
     return None
 
 
@@ -58,51 +87,118 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _seconds(cell: str, form: str) -> float:
-    if not (_FORMATS[form] if ":" in form else _NUMBER).fullmatch(cell):
+    if not (_CLOCK_TIME if form == _CLOCK else _NUMBER).fullmatch(cell):
         raise InputError(f"the time '{cell}' is not in the format {form}")
-    parts = reversed(cell.replace(",", ".").split(":"))
-    return round(sum(float(part) * 60**place for place, part in enumerate(parts)) / (1000 if form == "msec" else 1), 9)
+    return round(_value(cell) / (1000 if form == _MILLISECONDS else 1), 9)
 
 
-def _times_in(cells: list[str]) -> _Times | None:
-    """After the tier and the participant, if there, come the start, the end and maybe the duration in each format."""
-    forms = [next((name for name, pattern in _FORMATS.items() if pattern.fullmatch(cell)), "") for cell in cells[:16]]
-    for start, form in enumerate(forms[:3]):
-        if form not in ("hh:mm:ss.ms", "ss.msec") or form not in forms[start + 1 : start + 5]:
-            continue
-        end = forms.index(form, start + 1)
-        after = 2 * end - start
-        if after < len(forms) - 1 and forms[after] == form:
-            first, last, duration = (_seconds(cells[column], form) for column in (start, end, after))
-            after += (end - start) * math.isclose(last - first, duration, abs_tol=0.0021)
-        if after <= len(cells) and all(forms[start:after]):
-            return _Times(start, end, form, after)
+def _value(cell: str) -> float:
+    parts = reversed(re.split("[:;]", cell.replace(",", ".")))
+    return sum(float(part) * 60**place for place, part in enumerate(parts))
+
+
+def _fits(cells: list[str], layout: _Layout) -> bool:
+    """A spreadsheet writes 4.0 as 4, so only their sums tell times from a participant or a label that is a number."""
+    times = cells[layout.first : layout.after]
+    if len(cells) < layout.after or not all(_NUMBER.fullmatch(cell) or _ANY_CLOCK.fullmatch(cell) for cell in times):
+        return False
+    if any(map(_is_document, cells[layout.after : layout.after + 1])):  # an annotation has a cell, even an empty one
+        return False
+    groups = [times[start : start + layout.formats] for start in range(0, len(times), layout.formats)]
+    if len({tuple(":" in cell for cell in group) for group in groups}) > 1:
+        return False
+    values = []
+    for group in groups:
+        value, *in_ms = [_value(cell) for cell in group if ":" not in cell] or [_value(group[0])]
+        if not all(math.isclose(1000 * value, other, abs_tol=1) for other in in_ms):
+            return False
+        values.append(value)
+    start, end, *duration = values
+    return start <= end and all(math.isclose(end - start, length, abs_tol=0.0021) for length in duration)
+
+
+def _unheaded_times(file: AnnotationFile, delimiter: str, first_rows: list[list[str]]) -> _Times | None:
+    """By the layout that most of the first rows fit; of several, that with the most times. None if it is not ELAN's."""
+    votes = Counter(layout for cells in first_rows for layout in _LAYOUTS if _fits(cells, layout))
+    if not votes or other_question_headings(file.head):
+        return None
+    layout = max(votes, key=lambda layout: (votes[layout], layout.formats * layout.times, layout.after))
+    example = next(cells for cells in first_rows if _fits(cells, layout))
+    # Two times and some words could be anyone's table. ELAN's has more, and no column of videos.
+    names_elan = re.search(r"\.eaf\b| -- offset: ", file.text) is not None
+    has_videos = any(clip_name(cell) != cell for cell in example[: layout.first])
+    if has_videos or not (names_elan or layout.formats * layout.times > 2):
+        return None
+
+    def times(start: int, form: str) -> _Times:
+        return _Times(start, start + layout.formats, form, layout.after)
+
+    if numbers := [
+        column for column in range(layout.first, layout.first + layout.formats) if ":" not in example[column]
+    ]:
+        rows = (_cells(line, delimiter) for _, line in numbered_lines(file.text))
+        cells = (cell for row in rows for cell in row[numbers[0] : layout.after : layout.formats])
+        if len(numbers) > 1 or any(_NUMBER.fullmatch(cell) and not cell.isdigit() for cell in cells):
+            return times(numbers[0], _SECONDS)
+    if _CLOCK_TIME.fullmatch(example[layout.first]):
+        return times(layout.first, _CLOCK)
+    if names_elan:
+        raise InputError("is from ELAN, but does not show its times' unit; export it with hh:mm:ss.ms or ss.msec")
     return None
-
-
-def _is_elan(cells: list[str], times: _Times, text: str) -> bool:
-    """Two times and some words could be anyone's table without headings. ELAN's has more, and no column of videos."""
-    has_more = times.after - times.start > 2 or re.search(r"\.eaf\b| -- offset: ", text) is not None
-    return has_more and all(clip_name(cell) == cell for cell in cells[: times.start])
 
 
 def _headed_times(headings: list[str]) -> _Times:
     """In another language than English, the start and the end are known by their order."""
     matches = [(index, match) for index, heading in enumerate(headings) if (match := _HEADING.fullmatch(heading))]
-    for form in ("ss.msec", "hh:mm:ss.ms", "msec"):
-        bounds = {index: match["bound"].lower() for index, match in matches if match["format"].lower() == form}
-        columns = [index for index, bound in bounds.items() if not bound.startswith(("dur", "duur", "dauer"))]
+    for form, names in _FORMATS.items():
+        bounds = {index: match["bound"].lower() for index, match in matches if match["format"].lower() in names}
+        columns = [index for index, bound in bounds.items() if not bound.startswith(_DURATION)]
         if len(columns) > 1:
             start, end, *_ = sorted(columns, key=lambda index: bounds[index].startswith("end"))
             return _Times(start, end, form)
     raise InputError("is from ELAN, but lacks a Begin Time and an End Time in hh:mm:ss.ms, ss.msec or msec")
 
 
+def _joined_slices(places: Places) -> Places:
+    """With a column for each tier, ELAN repeats an annotation in every row that it spans. This makes it one again.
+
+    Two cells are one annotation if they have one id. Without ids, they are if their rows overlap, which annotations of
+    one tier never do, or if they meet where another tier changes, which is where ELAN cuts.
+    """
+    joined: Places = []
+    latest: dict[Event, tuple[list[Event], int, set[Event]]] = {}  # by cell: its row's events, which, and the last row
+    for place, read in places:
+        try:
+            events = [event for event in read() if event.text]
+        except InputError:
+            joined.append((place, read))
+            continue
+        cells, new = [event._replace(span_sec=(0, 0)) for event in events], list[Event]()
+        for event, cell in zip(events, cells, strict=True):
+            if cell in latest:
+                earlier, index, row = latest[cell]
+                (start, end), (earlier_start, earlier_end) = event.span_sec, earlier[index].span_sec
+                overlaps, is_cut = (
+                    start < earlier_end and earlier_start < end,
+                    start == earlier_end and row != set(cells),
+                )
+                if _ANNOTATION_ID.search(event.text) or overlaps or is_cut:
+                    earlier[index] = earlier[index]._replace(
+                        span_sec=(min(start, earlier_start), max(end, earlier_end))
+                    )
+                    latest[cell] = earlier, index, set(cells)
+                    continue
+            latest[cell] = new, len(new), set(cells)
+            new.append(event._replace(text=_ANNOTATION_ID.sub("", event.text)))
+        joined.append((place, new.copy))  # which is called once the later rows have lengthened its events
+    return joined
+
+
 def _places(
-    file: AnnotationFile, delimiter: str, headings: list[str] | None
+    file: AnnotationFile, delimiter: str, headings: list[str] | None, times: _Times
 ) -> Iterator[tuple[str, Callable[[], list[Event]]]]:
     """Lines about a document and its media come before its annotations. Of its media, the first video counts."""
-    times, video, is_linked = _headed_times(headings) if headings else None, "", False
+    video, is_linked = "", False
     documents: list[str] = []
     for number, line in numbered_lines(file.text):
         cells = _cells(line, delimiter)
@@ -130,8 +226,8 @@ def _is_document(cell: str) -> bool:
     return cell.lower().endswith(".eaf")
 
 
-def _events(cells: list[str], headings: list[str] | None, times: _Times | None, video: str, path: Path) -> list[Event]:
-    if not (times := times or _times_in(cells)):
+def _events(cells: list[str], headings: list[str] | None, times: _Times, video: str, path: Path) -> list[Event]:
+    if headings is None and len(cells) < times.after:
         raise InputError("has no start and end, as the other lines from ELAN do")
     cells = cells + [""] * max(len(headings or ()) - len(cells), 1)
     documents = [cell[:-4] for cell in cells if _is_document(cell)]

@@ -54,7 +54,8 @@ def _of_row(table: Table, row: list[str]) -> list[Event]:
 def _events(fields: Fields, regions: list[Any]) -> list[Event]:
     events = []
     for region in (region for region in regions if isinstance(region, dict)):
-        if "timelinelabels" in region:
+        # A box on the video is exported a second time as a timeline label without ranges.
+        if "timelinelabels" in region and region.get("ranges"):
             labels, rate = member(region, "timelinelabels", list), _frame_rate(fields)
             spans = [_bounds(frames) for frames in member(region, "ranges", list)]
             spans = [((first - 1) / rate, last / rate) for first, last in spans]  # frames count from 1, ends included
