@@ -81,3 +81,10 @@ def test_the_manuals_encoder_trains_with_the_default_text_and_is_asked(
     assert handtraj("train", "small/match", *root, "--work-dir", tmp_path / "run", *options)[0] == 0
     status, out, err = handtraj("ask", video, "a cut", "--json", "--checkpoint", tmp_path / "run/last.pth", *change)
     assert status == 0 and json.loads(out)[0]["source"] == "trained", err
+
+
+def test_a_folder_saved_with_its_whole_processor_gives_the_same_pixels(tiny_models, tmp_path):
+    images = transformers.CLIPImageProcessorPil.from_pretrained(tiny_models["clip"])
+    tokenizer = transformers.CLIPTokenizer.from_pretrained(tiny_models["clip"])
+    transformers.CLIPProcessor(images, tokenizer).save_pretrained(tmp_path)
+    torch.testing.assert_close(Pixels(str(tmp_path))(FRAMES), Pixels(str(tiny_models["clip"]))(FRAMES))

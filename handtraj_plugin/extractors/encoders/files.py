@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 # What a job needs: a file for one of each group's patterns.
 CONFIG = [("config.json",)]
 WEIGHTS = [("model*.safetensors", "pytorch_model*.bin")]
-PROCESSOR = [("*preprocessor_config.json",)]
+PROCESSOR = [("*preprocessor_config.json", "processor_config.json")]
 TOKENIZER = [("tokenizer_config.json",), ("tokenizer.json", "*.model", "vocab.*")]
 _TIMEOUT_SEC = 10
 

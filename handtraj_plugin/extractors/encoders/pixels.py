@@ -19,10 +19,12 @@ class Pixels:
     """Resizes a frame to a ``size`` or its shorter side to one, takes the centre if there is a crop, and normalises."""
 
     def __init__(self, source: str) -> None:
-        path = min(model_folder(source, PROCESSOR).glob(PROCESSOR[0][0]), default=None)
+        folder = model_folder(source, PROCESSOR)
+        path = next((path for pattern in PROCESSOR[0] for path in sorted(folder.glob(pattern))), None)
         if path is None:
             raise FileNotFoundError("it has no preprocessor_config.json")
         config = json.loads(path.read_bytes())
+        config = config.get("image_processor") or config.get("video_processor") or config  # in a whole processor's
         self._size, self._resample = config["size"], config.get("resample", _BICUBIC)
         self._crop = config.get("crop_size", self._size) if config.get("do_center_crop") else None
         self._scale = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
