@@ -4,6 +4,8 @@ import argparse
 import json
 import os
 from collections.abc import Sequence
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +27,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "video",
         metavar="VIDEO",
-        help="one or more videos or folders, a file of stored features, or a clip of --data-root",
+        help="one or more videos or folders, a file of stored features, or clips of --data-root",
     )
     parser.add_argument("questions", metavar="QUESTION", nargs="+", help="each in its own quotes")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -33,7 +35,7 @@ def add_parser(commands: Any) -> None:
     add_refine_option(parser)
     parser.add_argument("--cut", metavar="DIR", help="also save each span there as a clip")
     parser.add_argument("--report", metavar="FILE.html", help="also write a page with timelines and frames")
-    parser.add_argument("--data-root", metavar="DIR", help="VIDEO is the name of a clip in this data root")
+    parser.add_argument("--data-root", metavar="DIR", help="each VIDEO is the name of a clip in this data root")
     parser.add_argument("--hands", metavar="FILE", help="a hands file to use instead of the clip's own")
     add_inference_options(parser)
     parser.set_defaults(run=run)
@@ -95,10 +97,15 @@ def build_inferencer(args: argparse.Namespace, **options: Any) -> "NLQInferencer
 
 
 def run(args: argparse.Namespace) -> None:
-    videos, questions = ([args.video], args.questions) if args.data_root else _split(args.video, args.questions)
-    options = dict(data_root=args.data_root, hands=args.hands, report=args.report, cut=args.cut)
-    answers = build_inferencer(args, refine=not args.no_refine, in_order=args.in_order)(videos, questions, **options)
-    with_files = not args.data_root and (len(videos) > 1 or os.path.isdir(videos[0]))
+    inferencer = partial(build_inferencer, args, refine=not args.no_refine, in_order=args.in_order)
+    if args.data_root:
+        ask = inferencer()
+        more = list(takewhile(lambda word: ask.has_clip(word, args.data_root), args.questions[:-1]))
+        videos, questions = [args.video, *more], args.questions[len(more) :]
+    else:
+        (videos, questions), ask = _split(args.video, args.questions), inferencer()
+    answers = ask(videos, questions, data_root=args.data_root, hands=args.hands, report=args.report, cut=args.cut)
+    with_files = len(videos) > 1 or (not args.data_root and os.path.isdir(videos[0]))
     if args.json:
         print(json.dumps(answers))
     elif args.in_order:

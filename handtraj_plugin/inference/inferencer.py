@@ -85,6 +85,9 @@ class NLQInferencer:
         """The videos in these folders or files, to index and ask."""
         return Library(videos, self._extractors, self._predictor_for)
 
+    def has_clip(self, name: str, data_root: str | Path) -> bool:
+        return name in DataRoot(data_root, self._loaded[1].get("data_prefix")).video
+
     def __call__(
         self,
         video: Paths,
@@ -98,7 +101,7 @@ class NLQInferencer:
         """For each question its ``query``, ``spans``, their ``videos``, ``found``, ``confidence`` and ``source``.
 
         A span is ``[start_sec, end_sec, score]``, and the best comes first. ``video`` is a video file, a folder, or a
-        list of those; a file of stored features; or with ``data_root`` the name of one of its clips. ``hands`` is a
+        list of those; a file of stored features; or with ``data_root`` the names of its clips. ``hands`` is a
         hands file to use instead of the clip's own. ``report`` is an HTML page to write. ``cut`` is a folder in which
         to save the spans, whose files are then listed as ``clips``.
         """
@@ -111,16 +114,17 @@ class NLQInferencer:
             require_cut_folder(cut, paths if data_root is None else ())
         if self._checkpoint is None and self._last_clip is None and self._last_library is None:
             logger.warning(UNTRAINED_NOTE)
-        if len(paths) == 1 and (data_root is not None or not os.path.isdir(paths[0])):
-            clip = self._clip(paths[0], data_root, hands, for_report=report is not None)
-            if cut is not None and clip.video is None:
+        if hands is not None and (len(paths) > 1 or (data_root is None and os.path.isdir(paths[0]))):
+            raise InputError("--hands is for one clip, not for a folder or several files")
+        if data_root is not None or (len(paths) == 1 and not os.path.isdir(paths[0])):
+            read = {str(path): self._clip(path, data_root, hands, for_report=report is not None) for path in paths}
+            if cut is not None and (lost := [path for path, clip in read.items() if clip.video is None]):
                 raise InputError(
-                    f"{paths[0]}: these are stored features whose video is not known, so nothing can be cut"
+                    f"{lost[0]}: these are stored features whose video is not known, so nothing can be cut"
                 )
-            answers = self.predictor([self._prepared(clip)], self.predictor.read(texts), refine=self._refine)
-            clips = {clip.name: clip}
-        elif data_root is not None or hands is not None:
-            raise InputError("--data-root and --hands are for one clip, not for a folder or several files")
+            prepared = [self._prepared(clip) for clip in read.values()]
+            answers = self.predictor(prepared, self.predictor.read(texts), refine=self._refine)
+            clips = {clip.name: clip for clip in read.values()}
         else:
             library = self._indexed(paths)
             answers = library.ask_all(texts, self._refine)
@@ -128,7 +132,7 @@ class NLQInferencer:
             clips = {name: library.clip(name, hands=report is not None) for name in names}
 
         videos = {name: clip.video.absolute() for name, clip in clips.items() if clip.video}
-        files = {name: str(videos.get(name, paths[0])) for name in clips}
+        files = {name: str(videos.get(name, paths[0] if data_root is None else name)) for name in clips}
         results = [_result(text, answer, files) for text, answer in zip(texts, answers, strict=True)]
         if report is not None:
             note = f"Answers of {self._checkpoint.name}." if self._checkpoint else UNTRAINED_NOTE

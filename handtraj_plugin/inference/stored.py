@@ -14,6 +14,7 @@ from ..fileio.annotations import read_annotations
 from ..fileio.data_root import SPLITS, DataRoot
 from ..fileio.hands import stored_hand_method
 from ..structures import Clip, Query, TimeGrid
+from ..video.reader import recorded_at
 from .predictor import Predictor
 
 
@@ -43,6 +44,9 @@ def root_clip(root: DataRoot, name: str, dataset: Mapping[str, Any], predictor: 
             f" meta.json gives the kind {kind!r}. Pass the --encoder that made them, or a --checkpoint"
         )
 
+    video, time = clip_videos(root, [name]).get(name), None
+    with suppress(InputError):
+        time = recorded_at(video) if video else None
     grid = TimeGrid(len(features), joined.step_sec, joined.start_sec(query))
     return Clip(
         name,
@@ -52,7 +56,8 @@ def root_clip(root: DataRoot, name: str, dataset: Mapping[str, Any], predictor: 
         kind,
         method,
         hands=root.read_hands(name) if with_hands and root.hands_path(name).is_file() else None,
-        video=clip_videos(root, [name]).get(name),
+        video=video,
+        recorded_at=time,
         streams=root.stream_inputs(name) | dict(queries=[query]),
     )
 

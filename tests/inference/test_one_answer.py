@@ -1,5 +1,6 @@
 """Validation, ``test``, a bare Runner, an exported file and ``ask`` give one answer."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -161,3 +162,10 @@ def test_only_absolute_paths_are_no_difference():
         return differences(*(dict(model=dict(name=one)) for one in (old, new)), "model")
 
     assert found("google/siglip", "openai/clip") and not found("../first.json", "../second.json")
+
+
+def test_several_clips_of_a_root_are_asked_together(handtraj, match, root, siglip):
+    command = "--data-root", root, "--checkpoint", match, "--encoder", siglip, "--json"
+    [both], [first], [second] = (json.loads(handtraj("ask", *clips, "red", *command)[1]) for clips in ("ab", "a", "b"))
+    assert both["query"] == "red" and len(set(both["videos"])) == 2
+    assert both["spans"][0] == max(first["spans"][0], second["spans"][0], key=lambda span: span[2])
