@@ -5,6 +5,7 @@ from .._lazy import lazy_exports
 __getattr__ = lazy_exports(
     __name__,
     {
+        "agree": ".agreement",
         "export": ".exporting",
         "test": ".testing",
         "train": ".training",

@@ -77,7 +77,12 @@ class Query(QueryId):
     @property
     def question_key(self) -> tuple[str, str]:
         """Equal for rows that ask one question about one clip."""
-        return self.clip_uid, " ".join(self.text.casefold().split()).rstrip("?. ")
+        return self.clip_uid, text_key(self.text)
+
+
+def text_key(text: str) -> str:
+    """Equal for two spellings of one question or step."""
+    return " ".join(text.casefold().split()).rstrip("?. ")
 
 
 def all_answers(queries: Sequence[Query]) -> list[np.ndarray]:
