@@ -11,7 +11,7 @@ import numpy as np
 from ..fileio.summary import summarise
 from ..structures import span_iou
 from ..structures.query import text_key
-from ..structures.segments import Row
+from ..structures.segments import Row, distinct_steps
 from .printing import format_table
 
 OVERLAPS = (10, 25, 50)  # the percentages of IoU at which F1 is given
@@ -114,7 +114,7 @@ def _hits(found: _Runs, true: _Runs) -> list[int]:
 
 def _step_errors(rows: Sequence[Row], reference: Sequence[Row]) -> dict[str, dict[str, Any]]:
     """Each side's totals, and the mean absolute difference in a video."""
-    steps = list({text_key(step): step for _, step, _ in (*reference, *rows)}.values())
+    steps = distinct_steps(step for _, step, _ in (*reference, *rows))
     sides = [sorted(summarise(side, steps), key=lambda line: line.video) for side in (rows, reference)]
     counts = np.array([[line.count for line in side] for side in sides]).reshape(2, -1, len(steps))
     totals_sec = np.array([[line.total_sec for line in side] for side in sides]).reshape(counts.shape)

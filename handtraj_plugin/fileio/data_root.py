@@ -20,7 +20,7 @@ from .video_sources import JoinedVideo, VideoSource, VideoStore
 SPLITS = ("train", "val", "test")
 PARTS = ("annotations", "video", "text", "hands", "gaze", "objects")
 _OPTIONS = {"video": ("step_sec", "offset_sec"), "hands": DECLARATIONS}
-_OTHER_SUFFIXES = (".tsv", ".json", ".jsonl", ".txt")
+_OTHER_SUFFIXES = (".tsv", ".json", ".jsonl", ".txt", ".eaf")
 
 
 def stream_file(folder: Path, name: str) -> Path:
@@ -121,6 +121,8 @@ class DataRoot:
         patterns = [pattern for benchmark in benchmarks().values() for pattern in benchmark.files.get(split, ())]
         paths += [path for pattern in patterns for path in sorted(folder.glob(pattern))]
         found = [path for path in dict.fromkeys(paths) if path.is_file()]
+        if any((folder / split).rglob("*.eaf")):  # ELAN has a document for each video
+            found.append(folder / split)
         if not found and split == "train" and not self.has_split("val") and not self.has_split("test"):
             paths = [place / name for name in ("labels.csv", "labels.xlsx") for place in (folder, self.path)]
             return [path for path in dict.fromkeys(paths) if path.is_file()]

@@ -1,13 +1,12 @@
 """A study's summary: how often, for how long and when first each step happens in each video."""
 
-import csv
-import io
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..structures.query import text_key
-from ..structures.segments import Row
+from ..structures.segments import Row, distinct_steps
+from .annotations.label_files import csv_text
 from .annotations.labels import guarded, time_cell
 
 
@@ -21,10 +20,10 @@ class StepSummary(NamedTuple):
 
 def summarise(rows: Iterable[Row], steps: Iterable[str] = ()) -> list[StepSummary]:
     """A line for every video and every step. ``steps`` come first, and the others in the order of the rows."""
-    spellings = {text_key(step): step for step in steps}
+    rows = list(rows)
+    spellings = {text_key(step): step for step in distinct_steps([*steps, *(step for _, step, _ in rows)])}
     videos: dict[str, dict[str, set[tuple[float, float]]]] = defaultdict(lambda: defaultdict(set))
     for video, step, span_sec in rows:
-        spellings.setdefault(text_key(step), step)
         videos[video][text_key(step)].update([span_sec] if span_sec else [])
     return [
         StepSummary(video, step, len(spans[key]), _covered_sec(spans[key]), min(spans[key], default=[None])[0])
@@ -35,13 +34,11 @@ def summarise(rows: Iterable[Row], steps: Iterable[str] = ()) -> list[StepSummar
 
 def summary_csv(rows: Iterable[Row], steps: Iterable[str] = ()) -> str:
     """``summarise`` as the text of a file that a spreadsheet opens."""
-    writer = csv.writer(buffer := io.StringIO(), lineterminator="\n")
-    writer.writerow(StepSummary._fields)
-    for video, step, count, total_sec, first_sec in summarise(rows, steps):
-        first = "" if first_sec is None else time_cell(first_sec)
-        writer.writerow([guarded(video), guarded(step), count, time_cell(total_sec), first])
-    text = buffer.getvalue()
-    return text if text.isascii() else "\ufeff" + text  # without the mark, Excel garbles accents
+    lines = [
+        [guarded(video), guarded(step), count, time_cell(total_sec), "" if first_sec is None else time_cell(first_sec)]
+        for video, step, count, total_sec, first_sec in summarise(rows, steps)
+    ]
+    return csv_text([StepSummary._fields, *lines])
 
 
 def _covered_sec(spans_sec: Iterable[tuple[float, float]]) -> float:

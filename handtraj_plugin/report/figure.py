@@ -2,7 +2,7 @@
 
 import textwrap
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,11 +35,15 @@ _SPANS_SHOWN = 5
 
 
 def write_figure(path: Path, case: Case) -> None:
-    """The suffix of ``path`` is the format."""
+    save_figure(path, lambda: _draw(case))
+
+
+def save_figure(path: Path, draw: Callable[[], Figure]) -> None:
+    """Draw in our style. The suffix of ``path`` is the format."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), atomic_write(path) as file:  # type: ignore[arg-type]
         if path.suffix == ".svg":  # its viewer chooses the font
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        _draw(case).savefig(file, format=path.suffix[1:], dpi=240)
+        draw().savefig(file, format=path.suffix[1:], dpi=240)
 
 
 def _draw(case: Case) -> Figure:

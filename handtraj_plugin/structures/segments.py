@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .query import Query
+from .query import Query, text_key
 
 #: A row of a label file: a video, a step, and its start and end in seconds, or None if it never happens there.
 Row = tuple[str, str, tuple[float, float] | None]
@@ -46,3 +46,11 @@ def label_rows(queries: Iterable[Query]) -> list[Row]:
         for query in queries
         for span_sec in ((None,) if query.flaw() else (query.span_sec, *query.more_spans_sec))
     ]
+
+
+def distinct_steps(steps: Iterable[str]) -> list[str]:
+    """Each in its first spelling."""
+    spellings: dict[str, str] = {}
+    for step in steps:
+        spellings.setdefault(text_key(step), step)
+    return list(spellings.values())

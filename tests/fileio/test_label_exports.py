@@ -163,7 +163,7 @@ def test_label_studio(read, form):
         ([MEDIA.format("mp4", 500), f"action||{CLOCKS}|rinse"], "line 1: the video has an offset"),
         (["Begin Time - ss.msec|Duration - ss.msec|a|File", "1.0|2.0|b|c.eaf"], "lacks a Begin Time and an End Time"),
         (["Begin Time - msec|End Time - msec|a|File", "1|soon|b|c.eaf"], "line 2: the time 'soon'"),
-        (['<?xml version="1.0"?>', "<ANNOTATION_DOCUMENT>"], "export it as tab-delimited text"),
+        (['<?xml version="1.0"?>', "<ANNOTATION_DOCUMENT>"], "not valid XML, or is cut off"),
         ([TABULAR, f"{SEEN}|A|stir||START|1.000|k", f"{SEEN}|B|stir||STOP|2.000|k"], "line 3: the STOP of 'stir'"),
         ([TABULAR, f"{SEEN}|A|tap||POINT|1.000|k"], "only point events"),
         ([AGGREGATED, "one||NA|0|NA|A|stir||STATE|1.000|2.000|1|NA"], "live observation"),

@@ -14,6 +14,8 @@ from ..workbooks import read_table_text
 from .entries import collect, tidy
 from .labels import LabelTable, guarded, has_header, time_cell
 
+_BOM = "\ufeff"
+
 
 class Label(NamedTuple):
     video: str  # a path, as the file spells it
@@ -37,20 +39,38 @@ def write_labels(
 
     ``stored_as`` gives each video's clip, where the clips were not named by ``extract``.
     """
+    with reading(f"{path}: not written"):
+        text = labels_csv(Path(path), rows, stored_as=stored_as)
+    write_text(path, text)
+
+
+def labels_csv(
+    path: Path,
+    rows: Iterable[tuple[str, str, Sequence[float] | None]],
+    *,
+    stored_as: Mapping[str, str] | None = None,
+    confidences: Sequence[float] | None = None,
+) -> str:
+    """The text that ``write_labels`` writes to ``path``, with a column for each option that is given."""
     labels = [
         Label(video, tidy(query), None if span is None else (float(span[0]), float(span[1])))
         for video, query, span in rows
     ]
-    writer = csv.writer(buffer := io.StringIO(), lineterminator="\n")
-    writer.writerow(["video", "query", "start", "end", *(["stored_as"] if stored_as else [])])
+    table = [["video", "query", "start", "end"]]
     for video, query, span in labels:
-        times = map(time_cell, span) if span else ("none", "")
-        writer.writerow([guarded(video), guarded(query), *times, *([guarded(stored_as[video])] if stored_as else [])])
-    text = buffer.getvalue()
-    with reading(f"{path}: not written"):
-        if "\r" in text or text.encode(errors="ignore").decode() != text or _parse(text, Path(path)) != labels:
-            raise InputError("a video's name or a question has characters that a CSV cannot hold")
-    write_text(path, text if text.isascii() else "\ufeff" + text)  # without the mark, Excel garbles accents
+        table.append([guarded(video), guarded(query), *(map(time_cell, span) if span else ("none", ""))])
+    columns = [["stored_as", *(guarded(stored_as[label.video]) for label in labels)]] if stored_as else []
+    columns += [["confidence", *(f"{value:.2f}" for value in confidences)]] if confidences else []
+    text = csv_text([*cells, *more] for cells, *more in zip(table, *columns, strict=True))
+    if "\r" in text or text.encode(errors="ignore").decode() != text or _parse(text.lstrip(_BOM), path) != labels:
+        raise InputError("a video's name or a question has characters that a CSV cannot hold")
+    return text
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """With a byte order mark where there are accents, which Excel would garble without it."""
+    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows(rows)
+    return buffer.getvalue() if buffer.getvalue().isascii() else _BOM + buffer.getvalue()
 
 
 def _parse(text: str, path: Path) -> list[Label]:
