@@ -76,6 +76,15 @@ def test_a_document_gives_times_in_its_video(tmp_path):
     assert label_rows(read_annotations(path)) == [("my day", "rinse", (1.5, 3.0))]
 
 
+def test_parts_without_times_share_those_of_the_whole(tmp_path):
+    part = """<ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="a{0}{1}" TIME_SLOT_REF1="ts{0}" TIME_SLOT_REF2="ts{1}">
+        <ANNOTATION_VALUE>part</ANNOTATION_VALUE></ALIGNABLE_ANNOTATION></ANNOTATION>"""
+    tier = f'<TIER TIER_ID="parts" PARENT_REF="events">{part.format(3, 2)}{part.format(1, 3)}</TIER>'
+    text = DOCUMENT.replace("</TIME_ORDER>", f'<TIME_SLOT TIME_SLOT_ID="ts3"/></TIME_ORDER>{tier}')
+    (path := tmp_path / "train.eaf").write_text(text)
+    assert [query.span_sec for query in read_annotations(path)] == [(2.25, 3), (1.5, 2.25), (1.5, 3)]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

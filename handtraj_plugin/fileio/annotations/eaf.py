@@ -70,11 +70,25 @@ def _parse(text: str) -> Eaf:
 def _places(document: Eaf, path: Path) -> _Places:
     video, offset_ms = _video(document, path)
     for tier, (aligned, referring, *_) in document.tiers.items():
+        _interpolate(document.timeslots, dict(fields[:2] for fields in aligned.values()))
         texts = {name: fields[2] for name, fields in aligned.items()}
         texts |= {name: fields[1] for name, fields in referring.items()}
         for name, text in texts.items():
             if text.strip():
                 yield f"tier '{tier}', annotation {name}", partial(_events, document, name, text, video, offset_ms)
+
+
+def _interpolate(times_ms: dict[str, float | None], following: dict[str, str]) -> None:
+    """The parts of a subdivided annotation need no times of their own. As in ELAN, they then share its time evenly."""
+    for first in list(following):
+        if (start_ms := times_ms.get(first)) is None:
+            continue
+        slots = [following.pop(first, "")]
+        while times_ms.get(slots[-1]) is None and slots[-1] in following:
+            slots.append(following.pop(slots[-1]))
+        if (end_ms := times_ms.get(slots[-1])) is not None:
+            for place, slot in enumerate(slots[:-1], 1):
+                times_ms[slot] = round(start_ms + (end_ms - start_ms) * place / len(slots))
 
 
 def _video(document: Eaf, path: Path) -> tuple[str, int]:
