@@ -7,6 +7,7 @@ __getattr__ = lazy_exports(
     {
         "agree": ".agreement",
         "export": ".exporting",
+        "segment": ".segmenting",
         "test": ".testing",
         "train": ".training",
     },

@@ -31,6 +31,7 @@ from ..errors import InputError
 from ..evaluation.scoring import choose_scoring
 from ..evaluation.study import summarise
 from ..fileio.arrays import reading
+from ..fileio.annotations.eaf import documents_in
 from ..fileio.overwrite import require_writable
 from ..fileio.predictions import read_predictions, write_predictions
 from ..inference.extractors import EncoderSource
@@ -220,7 +221,9 @@ def _digest(cfg: Config, dataset: NLQDataset, held_out: object) -> str:
     """A name for all that a run depends on but its seed, so that no run of other code or data is mixed in."""
     options = cfg.train_dataloader.dataset
     labels = [
-        path.read_bytes() for path in (dataset.ann_file, dataset.root.annotations("train", options.get("ann_file")))
+        file.read_bytes()
+        for path in (dataset.ann_file, dataset.root.annotations("train", options.get("ann_file")))
+        for file in (documents_in(path) if path.is_dir() else [path])
     ]
     folders = {*dataset.folders.values(), *(source.store.path for source in dataset.joined.sources)}
     files = sorted(path for folder in folders for path in (folder.iterdir() if folder.is_dir() else [folder]))

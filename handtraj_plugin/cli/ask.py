@@ -144,13 +144,13 @@ def _format(answer: dict[str, Any], with_files: bool) -> str:
 
 def _format_steps(steps: Sequence[dict[str, Any]], with_files: bool) -> str:
     lines, missing = ["The order of the steps was given, and their moments were chosen to fit it."], []
+    misplaced = [str(number) for number, step in enumerate(steps, 1) if step["out_of_order"]]
     for number, step in enumerate(steps, 1):
         if is_missing := step["found"] is False or not step["spans"]:
             missing.append(str(number))
-        lines += [
-            f"{number}. {step['query']}",
-            "  " + ("Not found." if is_missing else _moment_lines(step, with_files)[0]),
-        ]
+        moment = "Not found." if is_missing else _moment_lines(step, with_files)[0]
+        lines += [f"{number}. {step['query']}", "  " + "Out of order: " * step["out_of_order"] + moment]
+    lines.append(f"Steps out of order: {', '.join(misplaced) or 'none'}.")
     return "\n".join([*lines, f"Steps not found: {', '.join(missing) or 'none'}."])
 
 

@@ -73,6 +73,8 @@ def _shared(members: list[Prediction], *, same_scale: bool) -> dict[str, Any]:
         saliency=mean([member.saliency for member in members]) if same_scale else None,
         gates={},
         in_order=any(member.in_order for member in members),
+        out_of_order=all(member.out_of_order for member in members),
+        text=next((member.text for member in members if member.text), None),
         dropped=tuple(stream for stream in members[0].dropped if all(stream in one.dropped for one in members)),
     )
 

@@ -1,11 +1,16 @@
-"""Checks of an output's place, made before the work that fills it."""
+"""Care for an output's place: checks before the work that fills it, and backups of what was there."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 
 from ..errors import InputError
+from .atomic import atomic_write
+
+logger = logging.getLogger("handtraj_plugin")
 
 
 def refuse_overwrite(out: str | Path, inputs: Iterable[str | Path | None]) -> None:
@@ -28,3 +33,13 @@ def require_writable(path: str | Path, *, folder: bool | None = None) -> None:
     except OSError as error:
         where = "" if place == path else f" ({place})"
         raise InputError(f"{path}: cannot be written: {error.strerror or error}{where}") from None
+
+
+def replace_with_backup(path: Path, content: bytes) -> None:
+    """An earlier file may hold someone's corrections, so it stays, as ``cp --backup=numbered`` would keep it."""
+    with atomic_write(path) as file:
+        file.write(content)
+        if path.is_file() and path.read_bytes() != content:
+            backups = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
+            path.rename(backup := next(name for name in backups if not name.exists()))
+            logger.info("Kept the earlier %s as %s", path, backup.name)

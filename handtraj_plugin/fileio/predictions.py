@@ -97,12 +97,14 @@ def write_predictions(
 ) -> None:
     """Write one result a line, atomically: in Ego4D's format, unless the suffix is that of a benchmark's own.
 
-    The ``queries`` add what their benchmark's evaluator needs, such as the name of its ``challenge``.
+    The ``queries`` add their text, and what their benchmark's evaluator needs, such as the name of its ``challenge``.
     """
     form, asked, lines = _submission_for(path), {query.uid: query for query in queries}, []
     marks = conditions(predictions)
     for prediction in predictions:
-        if (query := asked.get(prediction.uid)) and (saliency := benchmark_of(query).saliency):
+        if query := asked.get(prediction.uid):
+            prediction = replace(prediction, text=query.text)
+        if query and (saliency := benchmark_of(query).saliency):
             prediction = replace(prediction, saliency=saliency(prediction, query))
         with reading(f"{path}: not written: the prediction for '{prediction.uid}'"):
             _decode(result := _encode(prediction))
@@ -131,6 +133,7 @@ def _encode(prediction: Prediction) -> dict[str, Any]:
         "clip_uid": prediction.clip_uid,
         "annotation_uid": prediction.annotation_uid,
         "query_idx": int(prediction.query_idx),
+        **({} if prediction.text is None else {"query": prediction.text}),
         "predicted_times": np.asarray(prediction.spans_sec, float).tolist() or _NO_SPAN,  # unrounded: IoU stays exact
     }
     if prediction.scores is not None or not len(prediction.spans_sec):
@@ -138,6 +141,8 @@ def _encode(prediction: Prediction) -> dict[str, Any]:
     result["source"] = prediction.source
     result["confidence"] = None if prediction.confidence is None else float(prediction.confidence)
     result["found"] = None if prediction.found is None else bool(prediction.found)
+    if prediction.out_of_order:
+        result["out_of_order"] = True
     if prediction.saliency is not None:
         result["saliency"] = np.asarray(prediction.saliency, float).tolist()
     if prediction.gates:
@@ -176,6 +181,7 @@ def _decode(result: Any) -> Prediction:
         clip_uid=unicodedata.normalize("NFC", member(result, "clip_uid", str)),
         annotation_uid=member(result, "annotation_uid", str),
         query_idx=int(index),
+        text=result["query"] if isinstance(result.get("query"), str) else None,
         spans_sec=np.array([row[:2] for row in rows], float).reshape(-1, 2),
         scores=None if scores is None else np.array(scores),
         timeline=np.array(_numbers(result, "timeline")) if result.get("timeline") else None,
@@ -185,5 +191,6 @@ def _decode(result: Any) -> Prediction:
         found=None if result.get("found") is None else member(result, "found", bool),
         saliency=np.array(_numbers(result, "saliency")) if result.get("saliency") else None,
         in_order=member(result, "in_order", bool) if "in_order" in result else False,
+        out_of_order=result.get("out_of_order") is True,
         dropped=tuple(sorted(set(dropped))),
     )

@@ -22,9 +22,11 @@ from ..extractors.hands import HandDetector, require_hand_finder
 from ..extractors.hands.model import hand_model
 from ..extractors.questions import as_description
 from ..extractors.scan import Progress
+from ..fileio.annotations.entries import tidy
 from ..fileio.folders import cache_dir, video_cache_dir
 from ..limits import MAX_QUERY_CHARS
 from ..structures import Clip, HandTrack, Query
+from ..structures.segments import distinct_steps
 from .unrelated import encode_unrelated
 
 logger = logging.getLogger(__name__)
@@ -249,6 +251,13 @@ def checked_questions(questions: str | Sequence[str]) -> list[str]:
             raise InputError(f"question {number} is empty or not text")
         if len(text) > MAX_QUERY_CHARS:
             raise InputError(f"question {number} has {len(text):,} characters, past the limit of {MAX_QUERY_CHARS:,}")
+    return texts
+
+
+def checked_steps(steps: Sequence[str]) -> list[str]:
+    """Each once, as a file of labels would spell it."""
+    if not (texts := distinct_steps(map(tidy, checked_questions(steps)))):
+        raise InputError("give at least one step")
     return texts
 
 

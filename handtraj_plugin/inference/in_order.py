@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..structures import UNTRAINED, Clip, Prediction, span_iou
+from ..structures import Clip, Prediction
 from .chronology import Chronology
+from .viterbi import best_chain, log_shares
 
 #: How many spans a model should give for each step, so that there is a choice.
 CANDIDATES = 20
@@ -17,46 +18,42 @@ def in_given_order(
     clips: Mapping[str, Clip] | None = None,
     *,
     skip_cost: float = 6.0,
-    overlap_cost: float = 3.0,
-    cosine_scale: float = 100.0,
+    taken_share: float = 0.5,
 ) -> list[Prediction]:
     """Predictions that are given in the order of doing, each with the span that fits that order moved to the front.
 
-    Viterbi decoding finds the cheapest chain of spans whose middles rise.
-    A span costs the log of how much less likely it is than
-    its step's best, and ``overlap_cost`` times its IoU with the span before it. A step may be left out for
-    ``skip_cost``: it then keeps its own guesses, and is not ``found``. A cosine times ``cosine_scale`` is a logit.
+    A span gains ``skip_cost``, less the log of how much likelier its step's best span is. A step that the best chain
+    leaves out keeps its own guesses, and is ``out_of_order``. But it is not ``found`` if the chain has given
+    ``taken_share`` of its best span to other steps.
     """
-    owners = np.repeat(np.arange(len(steps)), [len(step.spans_sec) for step in steps])
     chronology = Chronology(clips or {})
-    spans = np.array([chronology.span_sec(one) for step in steps for one in step.moments]).reshape(-1, 2)
-    gains = skip_cost - np.concatenate([[], *(_costs(step, cosine_scale) for step in steps)])
-    middles, before = spans.mean(1), np.full(len(spans), -1)
-    for own in (np.flatnonzero(owners == step) for step in range(len(steps))):
-        if len(own) and (first := own[0]):
-            links = gains[:first] - overlap_cost * span_iou(spans[own, None], spans[:first])
-            links = np.where(middles[:first] < middles[own, None], links, 0)
-            before[own] = np.where(links.max(1) > 0, links.argmax(1), -1)
-            gains[own] += links.max(1).clip(0)
-    ranks, last = {}, int(gains.argmax()) if len(gains) else -1
-    while last >= 0:
-        ranks[owners[last]], last = last - int(owners.searchsorted(owners[last])), before[last]
-    return [_led_by(step, ranks.get(index)) for index, step in enumerate(steps)]
+    own_spans = [np.array([chronology.span_sec(one) for one in step.moments]).reshape(-1, 2) for step in steps]
+    spans = np.concatenate([np.zeros((0, 2)), *own_spans])
+    places = np.repeat(np.arange(len(steps)), list(map(len, own_spans)))
+    gains = skip_cost + np.concatenate([[], *map(log_shares, steps)])
+
+    chain = best_chain(spans, gains, places=places)
+    ranks = {places[index]: index - int(places.searchsorted(places[index])) for index in chain}
+    answers = []
+    for place, (step, own) in enumerate(zip(steps, own_spans, strict=True)):
+        if place in ranks:
+            answer = _led_by(step, ranks[place])
+        elif step.found is False or not len(own) or _share_within(own[0], spans[chain]) >= taken_share:
+            answer = replace(step, found=False)
+        else:
+            answer = replace(step, out_of_order=True)
+        answers.append(replace(answer, in_order=True))
+    return answers
 
 
-def _costs(step: Prediction, cosine_scale: float) -> np.ndarray:
-    scores = np.asarray(1 / np.arange(1, len(step.spans_sec) + 1) if step.scores is None else step.scores, float)
-    if step.source == UNTRAINED:
-        scores = cosine_scale * scores
-    elif ((scores >= 0) & (scores <= 1)).all():  # other scores are taken for logits
-        scores = np.log(scores.clip(1e-30))
-    return scores.max(initial=-np.inf) - scores
+def _share_within(span: np.ndarray, others: np.ndarray) -> float:
+    return float(np.diff(others.clip(*span)).sum() / max(span[1] - span[0], 1e-9))
 
 
-def _led_by(step: Prediction, rank: int | None) -> Prediction:
+def _led_by(step: Prediction, rank: int) -> Prediction:
     """The scores stay in their places, so that they still fall. A confidence was that of the old first span."""
-    if not rank:
-        return replace(step, in_order=True, found=step.found if rank == 0 else False)
+    if rank == 0:
+        return step
     moments = step.moments
     moments.insert(0, moments.pop(rank))
-    return replace(step.with_moments(moments), scores=step.scores, in_order=True, confidence=None)
+    return replace(step.with_moments(moments), scores=step.scores, confidence=None)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,14 +14,17 @@ from ..engine.devices import DeviceName, choose_device
 from ..errors import InputError
 from ..extractors.defaults import UNTRAINED_STRIDE
 from ..extractors.hands import can_find_hands
+from ..fileio.annotations import of_split, read_annotations
 from ..fileio.data_root import DataRoot
 from ..fileio.hands import read_hands
 from ..fileio.overwrite import require_writable
-from ..structures import Clip, HandTrack, Prediction
+from ..structures import Clip, HandTrack, Prediction, Query
+from ..structures.segments import Segmentation
 from ..video.reader import open_video
-from .extractors import EncoderSource, FeatureExtractors, checked_questions
+from .extractors import EncoderSource, FeatureExtractors, checked_questions, checked_steps
 from .library import Library, Paths, progress_bar
 from .saving import cut_moments, require_cut_folder, write_answers
+from .segmentation import Segmenter
 
 if TYPE_CHECKING:
     from ..engine.config import ConfigSource
@@ -142,6 +145,43 @@ class NLQInferencer:
                 result["clips"] = list(map(str, cut_moments(text, answer, videos, cut, number)))
         return results
 
+    def segment(
+        self,
+        videos: Paths,
+        steps: Sequence[str],
+        *,
+        data_root: str | Path | None = None,
+        segmenter: Segmenter | None = None,
+        on_fault: Callable[[str], None] | None = None,
+    ) -> list[Segmentation]:
+        """``apis.segment`` without its files. ``videos`` may also be files of stored features."""
+        from .stored import stored_steps
+
+        texts, paths = checked_steps(steps), [videos] if isinstance(videos, str | os.PathLike) else list(videos)
+        if self._checkpoint is None:
+            logger.warning(UNTRAINED_NOTE)
+        if data_root is None and not all(Path(path).suffix in _FEATURE_SUFFIXES for path in paths):
+            library = self._indexed(paths)
+            for fault in library.failed.values():
+                if on_fault is None:
+                    raise InputError(fault)
+                on_fault(fault)
+            return list(library.segment_all(library.indexed, texts, segmenter))
+        stored = stored_steps(self._root(data_root), texts, self.predictor) if data_root is not None else []
+        queries = self.predictor.read(texts, stored)
+        clips = (self._clip(path, data_root, None, for_report=False) for path in dict.fromkeys(paths))
+        return [self.predictor.segment(clip, queries, segmenter) for clip in clips]
+
+    def split(self, data_root: str | Path, split: str) -> tuple[Path, list[Query]]:
+        """The annotation file of a root's split, as the model's config finds it, and its queries."""
+        path = self._root(data_root).annotations(split)
+        return path, of_split(read_annotations(path), split, path)
+
+    def _root(self, data_root: str | Path) -> DataRoot:
+        if not Path(data_root).is_dir():
+            raise InputError(f"{data_root}: no such data root")
+        return DataRoot(data_root, self._loaded[1].get("data_prefix"))
+
     @cached_property
     def _loaded(self) -> tuple["Predictor", Mapping[str, Any]]:
         """The predictor, and how its config reads a data root."""
@@ -177,9 +217,7 @@ class NLQInferencer:
         track = None if hands is None else read_hands(hands, DataRoot("", prefix).hands_format)
         needs_hands, wants_hands = track is None and self._extractors.needs_hands, track is None and for_report
         if data_root is not None:
-            if not Path(data_root).is_dir():
-                raise InputError(f"{data_root}: no such data root")
-            root, name = DataRoot(data_root, prefix), str(video)
+            root, name = self._root(data_root), str(video)
         elif path.suffix in _FEATURE_SUFFIXES:
             folder = path.absolute().parent
             root, name = DataRoot(folder.parent, prefix | dict(video=folder)), path.stem
@@ -213,7 +251,8 @@ def _result(text: str, answer: Prediction, files: Mapping[str, str]) -> dict[str
     videos = [files[moment.video] for moment in answer.moments]
     confidence = None if answer.confidence is None else round(answer.confidence, 3)
     result = dict(query=text, spans=spans, videos=videos, found=answer.found, confidence=confidence)
-    return result | {"source": answer.source} | ({"in_order": True} if answer.in_order else {})
+    order = dict(in_order=True, out_of_order=answer.out_of_order) if answer.in_order else {}
+    return result | {"source": answer.source} | order
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:

@@ -19,9 +19,11 @@ from ..extractors.hands import can_find_hands
 from ..extractors.scan import Progress
 from ..extractors.threads import device_turn
 from ..structures import Clip, HandTrack, Prediction
+from ..structures.segments import Segmentation
 from ..video.finding import existing_path, list_videos, videos_below
 from ..video.reader import recorded_at
-from .extractors import FeatureExtractors, checked_questions
+from .extractors import FeatureExtractors, checked_questions, checked_steps
+from .segmentation import Segmenter
 
 if TYPE_CHECKING:
     from .predictor import Predictor
@@ -142,6 +144,26 @@ class Library:
         predictor, clips = self._ready()
         with device_turn(self._extractors.device):
             return predictor(clips.values(), predictor.read(texts), refine=refine)
+
+    def segment(self, name: str, steps: Sequence[str]) -> Segmentation:
+        """Every occurrence of each step in one indexed video, and the steps that it lacks."""
+        [found] = self.segment_all([name], steps)
+        return found
+
+    def segment_all(
+        self, names: Iterable[str], steps: Sequence[str], segmenter: Segmenter | None = None
+    ) -> Iterator[Segmentation]:
+        """As ``segment``, with the steps encoded once. Questions can be answered between two videos."""
+        texts = checked_steps(steps)
+        predictor, clips = self._ready()
+        with device_turn(self._extractors.device):
+            queries = predictor.read(texts)
+        for name in names:
+            if name not in clips:
+                raise InputError(f"{name}: is not indexed")
+            with device_turn(self._extractors.device):
+                found = predictor.segment(clips[name], queries, segmenter)
+            yield found
 
     def clip(self, name: str, hands: bool = True) -> Clip:
         """An indexed video. Hands that the cache lacks are tracked now, where they can be."""

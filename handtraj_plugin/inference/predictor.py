@@ -11,14 +11,17 @@ from mmengine.dataset import Compose
 
 from ..datasets.collate import data_sample, nlq_collate, question_inputs
 from ..datasets.nlq_dataset import clip_results
+from ..errors import InputError
 from ..extractors.questions import as_description
 from ..extractors.wording import plain_wording
 from ..models import BaseLocalizer, ZeroShot
 from ..models.base import Inputs, clip_inputs
 from ..registry import TASK_UTILS, build
 from ..structures import Clip, HandTrack, Moment, Prediction, Query
+from ..structures.segments import Segmentation
 from .extractors import FeatureExtractors
 from .in_order import CANDIDATES, in_given_order
+from .segmentation import Segmenter
 
 #: It is given the search too, for the question, the clips and the zero-shot model.
 PostProcessor = Callable[[Prediction, "Search"], Prediction]
@@ -65,7 +68,22 @@ class Predictor:
     def __call__(self, clips: Iterable[Clip], queries: Sequence[Query], *, refine: bool = True) -> list[Prediction]:
         """For each query, the best moments among ``clips``. Without ``refine`` no video is read."""
         by_name = {clip.name: clip for clip in clips}
-        searches = [Search(self, by_name, query, refine) for query in queries]
+        predictions = self._processed([Search(self, by_name, query, refine, self.in_order) for query in queries])
+        if self.in_order:
+            predictions = in_given_order([_finished(one, self.candidates) for one in predictions], by_name)
+        is_cut = self.in_order or len(by_name) > 1
+        return [_finished(one, self.max_spans if is_cut else None) for one in predictions]
+
+    def segment(self, clip: Clip, steps: Sequence[Query], segmenter: Segmenter | None = None) -> Segmentation:
+        """Every occurrence of each step in the clip. No video is read."""
+        if clip.is_partial:
+            raise InputError(f"{clip.name}: is still being indexed, so a step might be yet to come")
+        searches = [Search(self, {clip.name: clip}, step, refine=False, is_step=True) for step in steps]
+        predictions = [_finished(one, None) for one in self._processed(searches)]
+        texts = [step.text for step in steps]
+        return (segmenter or Segmenter())(clip, texts, predictions, gives_probability=self.model.gives_probability)
+
+    def _processed(self, searches: Sequence["Search"]) -> list[Prediction]:
         predictions = []
         for start in range(0, len(searches), _BATCH_QUERIES):
             batch = searches[start : start + _BATCH_QUERIES]
@@ -73,15 +91,17 @@ class Predictor:
                 for post_processor in self.post_processors:
                     prediction = post_processor(prediction, search)
                 predictions.append(prediction)
-        if self.in_order:
-            predictions = in_given_order([_finished(one, self.candidates) for one in predictions], by_name)
-        is_cut = self.in_order or len(by_name) > 1
-        return [_finished(one, self.max_spans if is_cut else None) for one in predictions]
+        return predictions
 
-    def read(self, texts: Sequence[str]) -> list[Query]:
-        """Typed questions, with the features that ``extract text`` and a data loader would give them."""
+    def read(self, texts: Sequence[str], stored: Sequence[Query] = ()) -> list[Query]:
+        """Typed questions, with the features that ``extract text`` and a data loader would give them.
+
+        Those among ``stored`` have their features already, and need no encoder.
+        """
         assert self.extractors is not None
-        queries = self.extractors.queries(texts)
+        known = {query.text: query for query in stored}
+        new = iter(self.extractors.queries([text for text in texts if text not in known]))
+        queries = [replace(known.get(text) or next(new), query_idx=index) for index, text in enumerate(texts)]
         needs = self.extractors.needs
         if needs is None or needs.other_streams:
             return queries
@@ -166,6 +186,7 @@ class Search:
     clips: dict[str, Clip]
     query: Query
     refine: bool = True
+    is_step: bool = False  # of a procedure, so that its words of order are not read
     _best_steps: dict[tuple[BaseLocalizer, str], dict[Clip, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -1,16 +1,19 @@
 """A clip of a data root, read as ``handtraj test`` reads it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+import numpy as np
+
 from ..datasets.nlq_dataset import refuse_unknown_parts
 from ..errors import InputError
 from ..extractors.naming import clip_videos
 from ..fileio.annotations import read_annotations
+from ..fileio.annotations.entries import tidy
 from ..fileio.data_root import SPLITS, DataRoot
 from ..fileio.hands import stored_hand_method
 from ..structures import Clip, Query, TimeGrid
@@ -62,10 +65,34 @@ def root_clip(root: DataRoot, name: str, dataset: Mapping[str, Any], predictor: 
     )
 
 
-def _any_query(root: DataRoot, clip_uid: str, ann_file: str | Path | None) -> Query:
+def stored_steps(root: DataRoot, steps: Sequence[str], predictor: Predictor) -> list[Query]:
+    """Those of the steps that the root's annotations have, with their stored features, if these fit the model."""
+    needs = predictor.extractors and predictor.extractors.needs
+    found: dict[str, Query] = {}
+    if not needs or not root.folder("text").exists() or root.text.meta.kind != needs.features["text_kind"]:
+        return []
+    meta, wanted = root.text.meta, set(steps)
+    shares_space = meta.kind is not None and meta.kind == needs.features["video_kind"] and meta.extra.get("embeddings")
+    for query in _all_queries(root):
+        if (text := tidy(query.text)) in wanted and text not in found:
+            with suppress(InputError):  # it was labelled after the text was extracted
+                tokens = root.text.read(query.uid)
+                embedding = root.text.embedding(query.uid) if shares_space else None
+                ids: dict[str, Any] = dict(clip_uid="", annotation_uid="question", query_idx=0)
+                found[text] = Query(**ids, text=text, tokens=tokens, embedding=embedding)
+    for query in found.values():
+        needs.check(root.text.path, text_dim=np.shape(query.tokens)[1])
+    return list(found.values())
+
+
+def _all_queries(root: DataRoot, ann_file: str | Path | None = None) -> Iterator[Query]:
     for split, named in [("val", ann_file)] * bool(ann_file) + [(split, None) for split in reversed(SPLITS)]:
         with suppress(InputError):
-            for query in read_annotations(root.annotations(split, named), lambda fault: None):
-                if normalize("NFC", query.clip_uid) == normalize("NFC", clip_uid):
-                    return query
+            yield from read_annotations(root.annotations(split, named), lambda fault: None)
+
+
+def _any_query(root: DataRoot, clip_uid: str, ann_file: str | Path | None) -> Query:
+    for query in _all_queries(root, ann_file):
+        if normalize("NFC", query.clip_uid) == normalize("NFC", clip_uid):
+            return query
     return Query(clip_uid=clip_uid, annotation_uid=clip_uid, query_idx=0, text="")

@@ -28,6 +28,7 @@ Grounds = tuple[tuple[str, Moment], ...]
 class Prediction(QueryId):
     """Ranked answers to one query, in one clip or in several."""
 
+    text: str | None = None  # the question, where a file gave it
     spans_sec: np.ndarray  # (K, 2), best first; K may be 0
     scores: np.ndarray | None = None  # (K,)
     timeline: np.ndarray | None = None  # scores in [0, 1] at even intervals from the clip's start to its end
@@ -37,6 +38,7 @@ class Prediction(QueryId):
     found: bool | None = None  # whether the model holds that it happens at all; None where it cannot tell
     saliency: np.ndarray | None = None  # for highlights: a score for each stretch of the clip
     in_order: bool = False  # the model was given the order in which the clip's questions happen
+    out_of_order: bool = False  # and this one happened, but not at its place in that order
     dropped: tuple[str, ...] = ()  # the streams that were hidden from the model
 
     # The rest passes from the model through the post-processors, and no file holds it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from .query import Query, text_key
@@ -28,6 +29,7 @@ class Segmentation:
     segments: tuple[Segment, ...]  # by time, and never overlapping
     skipped: dict[str, float]  # each step that did not happen, with the confidence of that
     confidence: float  # of the whole video: the lower, the more a person's check is worth
+    path: Path | None = None  # the video's file, where that is known
 
     def rows(self) -> list[Row]:
         """The segments, and then the skipped steps."""

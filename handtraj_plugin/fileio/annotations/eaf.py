@@ -37,10 +37,14 @@ def read(file: AnnotationFile) -> Entries | None:
     return event_entries(list(_places(_parse(file.text), file.path)), file.path)
 
 
+def documents_in(folder: Path) -> list[Path]:
+    """Those in the folder and below it, without hidden ones."""
+    return [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() == SUFFIX and path.is_file()]
+
+
 def read_folder(folder: Path) -> Entries:
-    """The documents in a folder and below it, as one file."""
-    paths = [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() == SUFFIX and path.is_file()]
-    if not paths:
+    """The documents of a folder, as one file."""
+    if not (paths := documents_in(folder)):
         raise InputError(f"is a folder without {SUFFIX} files; give a file of labels")
     places = []
     for path in paths:

@@ -1,22 +1,18 @@
 """Segments as a file to correct: our CSV, ELAN's documents or a project of BORIS's, by the suffix."""
 
-import logging
 from collections.abc import Mapping, Sequence
-from itertools import count
 from pathlib import Path
 
 from ...errors import InputError
 from ...structures.segments import Segmentation
 from ..arrays import reading
-from ..atomic import atomic_write
 from ..clip_ids import VIDEO_SUFFIXES
+from ..overwrite import replace_with_backup
 from . import boris_project, eaf
 from .boris_project import Media
 from .label_files import labels_csv
 
 SUFFIXES = (".csv", eaf.SUFFIX, boris_project.SUFFIX)
-
-logger = logging.getLogger("handtraj_plugin")
 
 
 def check_segments_path(path: Path) -> None:
@@ -44,7 +40,7 @@ def write_segments(path: Path, segmentations: Sequence[Segmentation], media: Map
             confidences = [value for found in segmentations for value in found.confidences()]
             texts = {path: labels_csv(path, rows, confidences=confidences)}
     for file, text in texts.items():
-        _replace(file, text.encode())
+        replace_with_backup(file, text.encode())
     return path if path in texts else path.with_suffix("")
 
 
@@ -56,13 +52,3 @@ def _document_paths(path: Path, videos: Sequence[str]) -> list[Path]:
     folded = [stem.casefold() for stem in stems]
     names = [stem if folded.count(stem.casefold()) == 1 else video for stem, video in zip(stems, videos, strict=True)]
     return [path.with_suffix("") / f"{name}{eaf.SUFFIX}" for name in names]
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """An earlier file may hold someone's corrections, so it stays, as ``cp --backup=numbered`` would keep it."""
-    with atomic_write(path) as file:
-        file.write(content)
-        if path.is_file() and path.read_bytes() != content:
-            backups = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
-            path.rename(backup := next(name for name in backups if not name.exists()))
-            logger.info("Kept the earlier %s as %s", path, backup.name)

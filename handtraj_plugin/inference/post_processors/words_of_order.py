@@ -42,7 +42,7 @@ class WordsOfOrder:
 
     def __call__(self, prediction: Prediction, search: Search) -> Prediction:
         wording, plain = read_wording(search.query.text), plain_wording(search.query.text)
-        if search.predictor.in_order or wording == plain or not prediction.moments:
+        if search.is_step or wording == plain or not prediction.moments:
             return prediction
         if prediction.source != UNTRAINED:
             is_picked = wording.pick and search.predictor.model.gives_probability
