@@ -27,7 +27,6 @@ class Segmenter:
         span_weight: Added within a step's best span, and within its others by their share of that one's likelihood.
         segment_cost: What each segment must outweigh, in logits over a usual length. With more, there are fewer.
         levels: The logits above which a stretch is a candidate.
-        smoothing: The width of the moving average in which those stretches are sought, in usual lengths.
         peak_logit: A timeline that is no probability, as a zero-shot one, is standardised and given this peak.
         unsure: The highest confidence for a step whose prediction has none.
         temperature: Divides the logits when they become confidences.
@@ -35,10 +34,9 @@ class Segmenter:
 
     bias: float = -0.5
     span_weight: float = 2.5
-    segment_cost: float = 0.7
+    segment_cost: float = 0.8
     levels: tuple[float, ...] = (0.0, 1.5, 3.0)
-    smoothing: float = 0.3
-    peak_logit: float = 0.5
+    peak_logit: float = 1.5
     unsure: float = 0.5
     temperature: float = 1.5
 
@@ -107,10 +105,9 @@ class Segmenter:
         usual_length = math.exp(np.average(np.log(lengths), weights=weights))
 
         sums = np.pad(logits.cumsum(1), ((0, 0), (1, 0)))
-        averages = _moving_averages(sums, round(self.smoothing * usual_length / 2))
         candidates = [
             np.concatenate([_whole(own), *(_stretches(curve > level) for level in self.levels)])
-            for own, curve in zip(spans, averages, strict=True)
+            for own, curve in zip(spans, logits, strict=True)
         ]
         owners = np.repeat(np.arange(len(candidates)), list(map(len, candidates)))
         firsts, stops = (rows := np.concatenate(candidates)).T
@@ -134,13 +131,6 @@ def _whole(spans: np.ndarray) -> np.ndarray:
 
 def _stretches(holds: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2)
-
-
-def _moving_averages(sums: np.ndarray, reach: int) -> np.ndarray:
-    """From cumulative ``sums (B, T + 1)``, the mean of each row and the ``reach`` rows on either side."""
-    rows = np.arange(sums.shape[1] - 1)
-    firsts, stops = (rows - reach).clip(0), (rows + reach + 1).clip(max=len(rows))
-    return (sums[:, stops] - sums[:, firsts]) / (stops - firsts)
 
 
 def _edges_sec(clip: Clip) -> list[float]:
