@@ -22,7 +22,7 @@ def test_hidden_hands_cost_accuracy_and_are_named(handtraj, checkpoint, data_roo
 def test_a_given_order_is_kept_and_said(handtraj, checkpoint, data_root, tmp_path):
     status, out, _ = handtraj("test", checkpoint, "--data-root", data_root, "--in-order", "--out", tmp_path / "a.json")
     found = read_predictions(tmp_path / "a.json")
-    assert status == 0 and "order" in out and all(one.in_order for one in found)
+    assert status == 0 and "order" in out and all(one.in_order and one.text for one in found)
     middles = [one.spans_sec[0].mean() for one in found if one.clip_uid == found[0].clip_uid and one.found is not False]
     assert len(middles) > 1 and middles == sorted(middles)
 

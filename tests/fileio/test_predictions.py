@@ -89,7 +89,8 @@ def test_an_ensemble_of_goal_step_files_is_one_too(tmp_path):
 @pytest.mark.parametrize("name", ["answers.json", "answers.jsonl"])
 def test_what_gave_an_answer_and_under_which_conditions_is_kept(tmp_path, name):
     fields = dict(source="trained", confidence=0.25, found=False, in_order=True, dropped=("hands",))
-    plain = dict(source=None, confidence=None, found=None, in_order=False, dropped=())
+    fields |= dict(text="Where is the salt?", out_of_order=True)
+    plain = dict(text=None, out_of_order=False, source=None, confidence=None, found=None, in_order=False, dropped=())
     for stated in (plain, fields):
         one = Prediction(clip_uid="c", annotation_uid="7", query_idx=0, spans_sec=np.array([[1.0, 2]]), **stated)
         write_predictions(tmp_path / name, [one])

@@ -10,8 +10,8 @@ from handtraj_plugin import InputError, NLQInferencer, apis
 from handtraj_plugin.apis.extract import extract_text
 from handtraj_plugin.extractors import cache
 from handtraj_plugin.extractors.encoders import FrozenEncoder
-from handtraj_plugin.extractors.scan import Scan
-from handtraj_plugin.fileio.annotations import read_annotations
+from handtraj_plugin.extractors.scan import Scan, scan_video
+from handtraj_plugin.fileio.annotations import read_annotations, read_labels
 from handtraj_plugin.fileio.features import FeatureMeta, FeatureStore
 from handtraj_plugin.fileio.predictions import read_predictions
 from handtraj_plugin.inference.post_processors.confidence import Chances, Confidence
@@ -219,3 +219,44 @@ def test_without_a_shared_space_the_model_itself_judges(root, tmp_path):
     store.write("new", frames(50, whisking=20, peeling=40))
     ask = NLQInferencer(checkpoint=checkpoint, text_encoder=Words("0"), cache=False)
     assert [answer["found"] for answer in ask(store.path / "new.npz", ACTIONS)] == [True, True, False]
+
+
+def test_a_study_is_labelled_with_every_occurrence_and_what_was_skipped(root, folder, tmp_path):
+    twice = np.concatenate([frames(90, whisking=10, peeling=30), frames(91, whisking=20)])
+    day, inferencer = (
+        folder([twice, frames(92, pouring=20)]),
+        dict(checkpoint=root / "run/last.pth", encoder=Words("0")),
+    )
+    (day / "bad.mp4").write_text("no video")
+    outputs, faults = dict(out=tmp_path / "found.csv", summary=tmp_path / "summary.csv"), []
+    with pytest.MonkeyPatch.context() as patch:
+        scan = cache.scan_video
+        patch.setattr(
+            cache,
+            "scan_video",
+            lambda path, *args, **more: (scan_video if path.stem == "bad" else scan)(path, *args, **more),
+        )
+        with pytest.raises(InputError, match=r"bad\.mp4"):
+            apis.segment(day, steps=ACTIONS, **inferencer)
+        first, second = apis.segment(day, steps=ACTIONS, on_fault=faults.append, **inferencer, **outputs)
+    assert len(faults) == 1 and [one.step for one in first.segments] == ["whisking", "peeling", "whisking"]
+    np.testing.assert_allclose([one.start_sec for one in first.segments], np.array([10, 30, 80]) * STEP_SEC, atol=1)
+    assert (list(first.skipped), list(second.skipped)) == (["pouring"], ["whisking", "peeling"])
+    assert read_labels(outputs["out"]) == first.rows() + second.rows()
+    assert outputs["summary"].read_text().splitlines()[1].startswith("0.mp4,whisking,2,")
+
+    library = NLQInferencer(**inferencer).library(day / "0.mp4")
+    library.index()
+    assert library.segment("0.mp4", [*ACTIONS, " Whisking."]).segments == first.segments
+    with pytest.raises(InputError, match="not indexed"):
+        library.segment("1.mp4", ACTIONS)
+
+
+def test_a_split_is_segmented_from_its_stored_features(root, tmp_path):
+    labels, found = root / "annotations/val.csv", tmp_path / "found.eaf"
+    options = dict(checkpoint=root / "run/last.pth", steps=labels, data_root=root, encoder=Words("0"))
+    apis.segment(**options, out=found, show_dir=tmp_path)
+    assert apis.agree(tmp_path / "found.eaf", labels)["F1@50"] == 100
+    assert all(f">{text}<" in (tmp_path / "segments.svg").read_text() for text in ("c6", "labels", *ACTIONS))
+    with pytest.raises(InputError, match="would be lost"):
+        apis.segment(**options | dict(steps=ACTIONS), out=labels)

@@ -99,6 +99,8 @@ def test_steps_in_order(handtraj, video, colours):
     np.testing.assert_allclose(starts, [4, 10, 16, 22, 28], atol=0.5)
     out = handtraj("ask", video, "blue", "green", "red", "blue", "--in-order", *colours)[1]
     assert "order of the steps was given" in out and out.endswith("Steps not found: 1.\n")
+    out = handtraj("ask", video, "blue", "red", "green", "red", "--in-order", *colours)[1]
+    assert "1. blue\n  Out of order: 00:2" in out and out.endswith("out of order: 1.\nSteps not found: none.\n")
 
 
 def test_a_longer_search_needs_more_evidence():

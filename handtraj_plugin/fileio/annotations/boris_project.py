@@ -33,7 +33,7 @@ def project_text(segmentations: Sequence[Segmentation], media: Mapping[str, Medi
         "project_description": "Model-labelled by handtraj segment.",
         "time_format": "hh:mm:ss",
         "behaviors_conf": {str(number): _behaviour(step) for number, step in enumerate(steps)},
-        "observations": {found.video: _observation(found, media.get(found.video), now) for found in segmentations},
+        "observations": {found.video: _observation(found, media[found.video], now) for found in segmentations},
         "subjects_conf": {},
         "behavioral_categories": [],
         "behavioral_categories_config": {},
@@ -50,9 +50,9 @@ def _behaviour(step: str) -> dict[str, Any]:
     return {"type": "State event", "code": step, "modifiers": {}, **unused}
 
 
-def _observation(found: Segmentation, media: Media | None, date: str) -> dict[str, Any]:
+def _observation(found: Segmentation, media: Media, date: str) -> dict[str, Any]:
     """An event is a time, a subject, a behaviour, modifiers and a comment. A state's events start and stop by turns."""
-    path = media.path.absolute().as_posix() if media else found.video
+    path = media.path.absolute().as_posix()
     events = []
     for step, start_sec, end_sec, confidence in found.segments:
         events += [[start_sec, "", step, "", f"confidence {confidence:.2f}"], [end_sec, "", step, "", ""]]
@@ -67,7 +67,7 @@ def _observation(found: Segmentation, media: Media | None, date: str) -> dict[st
         "close_behaviors_between_videos": False,
         "media_info": {
             "length": {path: found.duration_sec},
-            "fps": {path: media.frames_per_sec if media else 0.0},
+            "fps": {path: media.frames_per_sec},
             "hasVideo": {path: True},
             "hasAudio": {path: False},
             "offset": {"1": 0.0},

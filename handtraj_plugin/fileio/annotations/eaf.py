@@ -121,13 +121,12 @@ def _events(document: Eaf, name: str, text: str, video: str, offset_ms: int) -> 
     return [Event(video, text, (start_sec, end_sec), tier)]
 
 
-def document_text(found: Segmentation, video: Path | None, path: Path) -> str:
+def document_text(found: Segmentation, video: Path, path: Path) -> str:
     """One tier, whose vocabulary offers every step. The link to ``video`` survives moving it along with ``path``."""
     document = Eaf(author="handtraj_plugin")
     document.remove_tier("default")
-    if video:
-        mime = "video/mp4" if video.suffix.lower() == ".mp4" else "video/*"
-        document.add_linked_file(f"file:///{video.absolute().as_posix().lstrip('/')}", _relative(video, path), mime)
+    mime = "video/mp4" if video.suffix.lower() == ".mp4" else "video/*"
+    document.add_linked_file(f"file:///{video.absolute().as_posix().lstrip('/')}", _relative(video, path), mime)
     document.add_language(_NO_LANGUAGE)
     document.add_controlled_vocabulary(_TIER)
     for number, step in enumerate(dict.fromkeys(step for _, step, _ in found.rows())):

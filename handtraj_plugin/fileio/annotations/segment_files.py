@@ -26,13 +26,14 @@ def write_segments(path: Path, segmentations: Sequence[Segmentation], media: Map
     An ELAN document is about one video, so for several, ``found.eaf`` stands for a folder ``found``.
     """
     check_segments_path(path)
+    media = {found.video: media.get(found.video) or _beside(path, found.video) for found in segmentations}
     with reading(f"{path}: not written"):
         if path.suffix.lower() == boris_project.SUFFIX:
             texts = {path: boris_project.project_text(segmentations, media)}
         elif path.suffix.lower() == eaf.SUFFIX:
             files = _document_paths(path, [found.video for found in segmentations])
             texts = {
-                file: eaf.document_text(found, media[found.video].path if found.video in media else None, file)
+                file: eaf.document_text(found, media[found.video].path, file)
                 for file, found in zip(files, segmentations, strict=True)
             }
         else:
@@ -42,6 +43,11 @@ def write_segments(path: Path, segmentations: Sequence[Segmentation], media: Map
     for file, text in texts.items():
         replace_with_backup(file, text.encode())
     return path if path in texts else path.with_suffix("")
+
+
+def _beside(path: Path, video: str) -> Media:
+    """For a video whose file is not known. The link keeps its name, and the tools ask where it is."""
+    return Media(path.parent / (video if Path(video).suffix.lower() in VIDEO_SUFFIXES else f"{video}.mp4"), 0.0)
 
 
 def _document_paths(path: Path, videos: Sequence[str]) -> list[Path]:
