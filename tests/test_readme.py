@@ -28,13 +28,27 @@ def test_the_readmes_example_runs(handtraj, tmp_path, monkeypatch, capsys, tiny_
     for split, labels in zip(("train", "val"), blocks("csv"), strict=True):
         Path(f"data/annotations/{split}.csv").write_text(labels)
 
+    rows = ["video,query,start,end"]
+    for folder in "recordings/labelled", "study/annotations":
+        Path(folder).mkdir(parents=True)
+    for colours in "rg", "gr", "rb", "br", "gb":
+        colour_video(tmp_path / f"recordings/labelled/{colours}.mp4", colours)
+        rows += [f"{colours}.mp4,{step},{2 * place},{2 * place + 2}" for place, step in enumerate(colours)]
+    colour_video(tmp_path / "recordings/new.mp4", "bg")
+    Path("study/annotations/train.csv").write_text("\n".join(rows))
+    Path("checked.csv").write_text(f"{rows[0]}\nnew.mp4,b,0,2\n")
+
     printed = {}
-    for line in re.findall(r"^handtraj (.*)", "".join(blocks("bash")), re.MULTILINE):
+    for line in re.findall(r"^handtraj (.*)", "".join(blocks("bash")).replace("\\\n", ""), re.MULTILINE):
         words = shlex.split(line, comments=True)
-        more = encoder * (words[0] != "train" and words[1] != "hands") + ["--port", 0] * (words[0] == "serve")
+        more = encoder * (words[0] not in ("train", "agree") and words[1] != "hands") + ["--port", 0] * (
+            words[0] == "serve"
+        )
         status, printed[words[0]], log = handtraj(*words, *more)
         assert status == 0, (line, log)
     assert "day.mp4" in printed["ask"] and "R1@0.3" in printed["test"] and "token=" in printed["serve"]
+    assert len(Path("summary.csv").read_text().splitlines()) == 1 + 6 * 3 and "Kappa" in printed["agree"]
+    assert Path("figures/segments.svg").read_text().count(">labels<") == 5
 
     [example], names = blocks("python"), {}
     exec(example.replace("checkpoint=checkpoint", f"checkpoint=checkpoint, encoder={str(encoder[1])!r}"), names)

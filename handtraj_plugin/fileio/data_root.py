@@ -121,7 +121,7 @@ class DataRoot:
         patterns = [pattern for benchmark in benchmarks().values() for pattern in benchmark.files.get(split, ())]
         paths += [path for pattern in patterns for path in sorted(folder.glob(pattern))]
         found = [path for path in dict.fromkeys(paths) if path.is_file()]
-        if any((folder / split).rglob("*.eaf")):  # ELAN has a document for each video
+        if not found and any((folder / split).rglob("*.eaf")):  # ELAN has a document for each video
             found.append(folder / split)
         if not found and split == "train" and not self.has_split("val") and not self.has_split("test"):
             paths = [place / name for name in ("labels.csv", "labels.xlsx") for place in (folder, self.path)]

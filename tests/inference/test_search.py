@@ -222,11 +222,10 @@ def test_without_a_shared_space_the_model_itself_judges(root, tmp_path):
 
 
 def test_a_study_is_labelled_with_every_occurrence_and_what_was_skipped(root, folder, tmp_path):
+    options = {"dataset.data_prefix.video": "frames", "train_cfg.val_interval": 30}
+    checkpoint = apis.train("small/match", root, work_dir=tmp_path / "run", cfg_options=options)
     twice = np.concatenate([frames(90, whisking=10, peeling=30), frames(91, whisking=20)])
-    day, inferencer = (
-        folder([twice, frames(92, pouring=20)]),
-        dict(checkpoint=root / "run/last.pth", encoder=Words("0")),
-    )
+    day, inferencer = folder([twice, frames(92, pouring=20)]), dict(checkpoint=checkpoint, encoder=Words("0"))
     (day / "bad.mp4").write_text("no video")
     outputs, faults = dict(out=tmp_path / "found.csv", summary=tmp_path / "summary.csv"), []
     with pytest.MonkeyPatch.context() as patch:
