@@ -62,7 +62,8 @@ def main() -> None:
 
     found: list[Row] = []
     true: list[Row] = []
-    durations_sec, shares = {}, defaultdict(list)
+    durations_sec: dict[str, float] = {}
+    shares: dict[str, list[bool]] = defaultdict(list)
     for run, (path, checkpoint) in enumerate(zip(args.pairs[::2], args.pairs[1::2], strict=True)):
         inferencer, root = NLQInferencer(checkpoint=checkpoint), DataRoot(path)
         predictor, labels = inferencer.predictor, label_rows(inferencer.split(path, "val")[1])
@@ -75,8 +76,8 @@ def main() -> None:
                 if video == name and span_sec:
                     spans[text_key(text)].append(span_sec)
             result, key = predictor.segment(clip, steps), f"{run}/{name}"
-            found += [(key, *row[1:]) for row in result.rows()]
-            true += [(key, *row[1:]) for row in labels if row[0] == name]
+            found += [(key, text, span_sec) for _, text, span_sec in result.rows()]
+            true += [(key, text, span_sec) for video, text, span_sec in labels if video == name]
             durations_sec[key] = clip.duration_sec
             is_pause = ~within(clip, [span for own in spans.values() for span in own])
             shares["pauses that stay empty"] += list(~within(clip, [one[1:3] for one in result.segments])[is_pause])

@@ -30,8 +30,8 @@ from ..engine.settings import check_settings
 from ..errors import InputError
 from ..evaluation.scoring import choose_scoring
 from ..evaluation.study import summarise
-from ..fileio.arrays import reading
 from ..fileio.annotations.eaf import documents_in
+from ..fileio.arrays import reading
 from ..fileio.overwrite import require_writable
 from ..fileio.predictions import read_predictions, write_predictions
 from ..inference.extractors import EncoderSource

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-import numpy as np
-
 from ..datasets.nlq_dataset import refuse_unknown_parts
 from ..errors import InputError
 from ..extractors.naming import clip_videos
@@ -80,8 +78,8 @@ def stored_steps(root: DataRoot, steps: Sequence[str], predictor: Predictor) -> 
                 embedding = root.text.embedding(query.uid) if shares_space else None
                 ids: dict[str, Any] = dict(clip_uid="", annotation_uid="question", query_idx=0)
                 found[text] = Query(**ids, text=text, tokens=tokens, embedding=embedding)
-    for query in found.values():
-        needs.check(root.text.path, text_dim=np.shape(query.tokens)[1])
+    if found:
+        needs.check(root.text.path, text_dim=tokens.shape[1])
     return list(found.values())
 
 

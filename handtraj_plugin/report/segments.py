@@ -16,7 +16,7 @@ _WIDTH, _LINE = 7.0, 0.2  # inches
 _PAIRS = matplotlib.colormaps["tab20"](range(20))
 _COLOURS = [*_PAIRS[::2], *_PAIRS[1::2]]  # strong ones first
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\")  # tell steps apart once the colours are used up
-_OTHER_STEP = dict(facecolor="0.35")
+_OTHER_STEP: dict = dict(facecolor="0.35")
 
 
 def write_segments_figure(
@@ -52,7 +52,7 @@ def _draw(segmentations: Sequence[Segmentation], steps: Sequence[str], labels: M
     axes.set(xlim=(0, max(lane[3] for lane in lanes)), ylim=(top - 0.8, -0.7), xlabel="Seconds")
     axes.spines["left"].set_visible(False)
     axes.tick_params("y", length=0)
-    figure.legend(legend, [one.get_label() for one in legend], loc="outside lower center", ncols=2, frameon=False)
+    figure.legend(legend, [str(one.get_label()) for one in legend], loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
