@@ -17,8 +17,8 @@ from ...errors import InputError
 from ...structures.segments import Segmentation
 from ..arrays import reading
 from ..clip_ids import clip_name
-from ..data_root import SPLITS
 from ..tables import read_text
+from .elan import SPLIT_NAMES
 from .entries import Entries
 from .events import Event, event_entries
 from .forms import AnnotationFile
@@ -101,7 +101,7 @@ def _video(document: Eaf, path: Path) -> tuple[str, int]:
         url = unquote(media.get("MEDIA_URL") or media.get("RELATIVE_MEDIA_URL", ""))
         if clip_name(url) != re.split(r"[/\\]", url)[-1]:
             return url.removeprefix("file:"), int(media.get("TIME_ORIGIN", 0))
-    if path.stem.lower() in (*SPLITS, "labels") or not path.suffix:
+    if path.stem.lower() in SPLIT_NAMES or not path.suffix:
         raise InputError("does not say which video it is about; link the video in ELAN, under 'Edit > Linked Files'")
     return path.stem, 0
 

@@ -37,7 +37,7 @@ _ANY_CLOCK = re.compile(r"\d{1,9}([:;]\d\d){1,3}([.,]\d+)?")  # also frames, and
 _NUMBER = re.compile(r"\d{1,12}([.,]\d+)?(e[+-]?\d\d?)?", re.IGNORECASE)
 _ANNOTATION_ID = re.compile(r"(?:^| )\[a(?:nn)?\d+\]$")
 _MEDIA = re.compile(r'"?#(?P<url>.+?) -- offset: (?P<offset>-?\d+)')
-_SPLIT_NAMES = ("train", "val", "test", "labels")
+SPLIT_NAMES = ("train", "val", "test", "labels")
 
 
 Places = list[tuple[str, Callable[[], list[Event]]]]
@@ -241,7 +241,7 @@ def _events(cells: list[str], headings: list[str] | None, times: _Times, video: 
 
 
 def _named_after(path: Path) -> str:
-    if path.stem.lower() in _SPLIT_NAMES or not path.suffix:
+    if path.stem.lower() in SPLIT_NAMES or not path.suffix:
         raise InputError(
             "does not say which video it is about. In ELAN, use 'Export Multiple Files As' with the column of file"
             " names, or include the lines about media"
