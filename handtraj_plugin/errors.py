@@ -1,6 +1,9 @@
 """Errors that the user can mend. The command line prints them as one message, without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 
@@ -10,6 +13,15 @@ class InputError(ValueError):
 
 class SetupError(InputError):
     """No fault of the video at hand, so the next one would fail too: an unusable encoder, or a full disk."""
+
+
+@contextmanager
+def naming(name: str | Path) -> Iterator[None]:
+    """Put a file's name before an ``InputError``. Any other error is no fault of the file, and passes as it is."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -17,7 +17,7 @@ import torch
 
 from .. import __version__
 from ..engine.devices import DeviceName, choose_device, describe_device, half_precision, unused_gpu
-from .doctor_video import check_asking, check_hands, check_video
+from .doctor_video import check_asking, check_encoder, check_hands, check_video
 
 _LIBRARIES = (
     "torch",
@@ -34,7 +34,6 @@ _LIBRARIES = (
 _MODELS = ("handtraj", "handtraj_match")
 _OPTIONS = {
     "model.backbone.width": 32,
-    "train_cfg.max_epochs": 2,
     "train_dataloader.num_workers": 1,
     "default_hooks.checkpoint.save_best": "nlq/mIoU",
 }
@@ -73,6 +72,7 @@ def doctor(device: DeviceName = None) -> Iterator[Check]:
                 yield _attempt(f"Answers{suffix}", partial(_compare, folder, model, chosen, amp))
         for name, libraries, check in (
             ("Video", ["av"], partial(check_video, folder)),
+            ("Encoder", ["transformers"], partial(check_encoder, folder, chosen)),
             ("Asking", ["av", "transformers"], partial(check_asking, folder, chosen)),
             ("Hands", ["ai_edge_litert"], partial(check_hands, folder)),
         ):
@@ -103,8 +103,11 @@ def _train(folder: Path, model: str, device: torch.device, amp: bool) -> str:
     root, run = folder / "data", folder / f"{model}_{amp}"
     if not root.exists():
         generate(root, train_clips=4, val_clips=3)
-    train(f"small/{model}", root, work_dir=run, device=device, amp=amp, progress=False, cfg_options=_OPTIONS)
-    logged = map(json.loads, next(run.glob("*/vis_data/2*.json")).read_text().splitlines())
+    fit = partial(train, f"small/{model}", root, work_dir=run, device=device, amp=amp, progress=False)
+    for epochs in 1, 2:
+        fit(resume=epochs > 1, cfg_options=_OPTIONS | {"train_cfg.max_epochs": epochs})
+    logs = sorted(run.glob("*/vis_data/2*.json"))
+    logged = [json.loads(line) for log in logs for line in log.read_text().splitlines()]
     first, *_, last = (line for line in logged if "loss" in line)
     if not last["loss"] < first["loss"]:
         raise ValueError(f"the loss went from {first['loss']:.3f} to {last['loss']:.3f}")
@@ -112,7 +115,7 @@ def _train(folder: Path, model: str, device: torch.device, amp: bool) -> str:
     scores = test(run / "best.pth", data_root=root, device=device, amp=amp, progress=False) or {}
     if not math.isclose(loaded := scores["overall"]["mIoU"], saved, abs_tol=0.01 if device.type == "cpu" else 1):
         raise ValueError(f"mIoU was {saved:.2f} before the save, and is {loaded:.2f} after the load")
-    return f"the loss fell in {last['step']} steps; saved, loaded and scored as before"
+    return f"the loss fell in {last['step']} steps; saved, resumed, loaded and scored as before"
 
 
 def _compare(folder: Path, model: str, device: torch.device, amp: bool) -> str:

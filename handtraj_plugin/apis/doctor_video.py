@@ -11,6 +11,7 @@ import torch
 
 _COLOURS = {"red": (200, 40, 40), "blue": (40, 40, 200)}
 _RATE, _COLOUR_SEC = 5, 4
+_ENCODER_TOLERANCE = 0.1
 _BRIEFLY = {"model.backbone.width": 16, "train_cfg.max_epochs": 1}
 
 
@@ -22,6 +23,21 @@ def check_video(folder: Path) -> str:
     if np.abs(found - colours).max() > 10:
         raise ValueError(f"the colours {colours} came back as {found.round().tolist()}")
     return "H.264 written and read back"
+
+
+def check_encoder(folder: Path, device: torch.device) -> str:
+    """``index`` has kernels of its own: 8-bit products on x86, and 16-bit ones on a GPU."""
+    from ..extractors.encoders import build_encoder
+
+    frames = list(np.random.default_rng(0).integers(256, size=(2, 48, 64, 3), dtype=np.uint8))
+    encoder = build_encoder(source := str(_write_encoder(folder / "siglip")), device=device)
+    found = encoder.encode_frames_by(method := encoder.choose_method(None), frames)
+    exact = build_encoder(source, device=torch.device("cpu")).encode_frames(frames)
+    error = np.linalg.norm(found - exact) / np.linalg.norm(exact)
+    result = f"features by the method {method} on {device} differ by {error:.2%} from the CPU's exact ones"
+    if not error <= _ENCODER_TOLERANCE:
+        raise ValueError(result)
+    return result
 
 
 def check_asking(folder: Path, device: torch.device) -> str:
@@ -84,15 +100,17 @@ def _write_encoder(folder: Path) -> Path:
 
     from ..extractors.encoders.pretrained import quietly
 
+    if folder.exists():
+        return folder
     letters = string.ascii_lowercase
     tokens = [*letters, *(f"{letter}</w>" for letter in letters), "<|startoftext|>", "<|endoftext|>"]
-    tower = dict(hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=2)
+    tower = dict(hidden_size=32, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2)
     text = dict(vocab_size=len(tokens), bos_token_id=len(tokens) - 2, eos_token_id=len(tokens) - 1, **tower)
-    vision = dict(image_size=32, patch_size=16, **tower)
+    vision = dict(image_size=56, patch_size=4, **tower)  # with fewer patches, only the exact method would be used
     with quietly():
         for part in (
             transformers.SiglipModel(transformers.SiglipConfig(text_config=text, vision_config=vision)),
-            transformers.SiglipImageProcessorPil(size=dict(height=32, width=32)),
+            transformers.SiglipImageProcessorPil(size=dict(height=56, width=56)),
             transformers.CLIPTokenizer(vocab={token: index for index, token in enumerate(tokens)}, merges=[]),
         ):
             part.save_pretrained(folder)

@@ -16,8 +16,7 @@ from ..checkpoints.weights import fit_weights, load_private, load_taught
 from ..engine.config import ConfigSource
 from ..engine.fitted_config import checkpoint_config
 from ..engine.runner import building
-from ..errors import InputError
-from ..fileio.arrays import reading
+from ..errors import InputError, naming
 from ..fileio.atomic import atomic_write
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..models import BaseLocalizer
@@ -51,7 +50,7 @@ def export(
         model = build(MODELS, cfg.model).eval()
     if not isinstance(model, BaseLocalizer):
         raise InputError(f"{cfg.filename}: its model must be a subclass of handtraj_plugin.models.BaseLocalizer")
-    with reading(checkpoint):
+    with naming(checkpoint):
         model.load_state_dict(fit_weights(stored, model))
         load_taught(model, stored)
     load_private(whole := copy.deepcopy(model), checkpoint, stored)

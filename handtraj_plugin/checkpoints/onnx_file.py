@@ -49,8 +49,9 @@ class Session:
 
     def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         names = [one.name for one in self._session.get_outputs()]
+        given = {name: inputs[name].numpy() for name in self.inputs}
         try:
-            arrays = self._session.run(names, {name: inputs[name].numpy() for name in self.inputs})
+            arrays = self._session.run(names, given)
             return {name: torch.from_numpy(array) for name, array in zip(names, arrays, strict=True)}
         except Exception as error:
             raise InputError(f"fails under ONNX Runtime: {' '.join(str(error).split())}") from None

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, strided
 
 from ..errors import InputError
 from ..fileio.arrays import read_torch, reading
@@ -47,7 +47,13 @@ def move_checkpoint(path: str | Path, target: str | Path) -> None:
 
 
 def is_tensors(value: Any) -> bool:
-    return isinstance(value, dict) and all(type(k) is str and isinstance(v, Tensor) for k, v in value.items())
+    return isinstance(value, dict) and all(type(k) is str and _is_dense(v) for k, v in value.items())
+
+
+def _is_dense(value: Any) -> bool:
+    """A tensor of real numbers, each of them stored: no model can take another kind."""
+    is_strided = isinstance(value, Tensor) and value.layout == strided
+    return is_strided and not (value.is_meta or value.is_nested or value.is_quantized or value.is_complex())
 
 
 def check_meta(meta: Any) -> None:

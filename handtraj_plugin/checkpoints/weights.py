@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..errors import InputError, naming
 from ..fileio.arrays import read_torch, reading
 from ..models import BaseLocalizer
+from ..models.novelty import are_statistics
 from .migrations import upgrade_private
 from .private import announced_private_file
 from .reading import MAX_BYTES, is_tensors
@@ -20,7 +21,7 @@ logger = logging.getLogger("handtraj_plugin")
 
 def load_model(model: nn.Module, path: str | Path, checkpoint: Mapping[str, Any]) -> None:
     """Give ``model`` all that ``checkpoint``, which was read from ``path``, and its private file hold."""
-    with reading(path):
+    with naming(path):
         model.load_state_dict(fit_weights(checkpoint, model))
         load_taught(model, checkpoint)
     load_private(model, path, checkpoint)
@@ -61,10 +62,9 @@ def _part(name: str) -> str:
 def load_taught(model: nn.Module, checkpoint: Mapping[str, Any]) -> None:
     """What the ``NoveltyTest`` knows of the training questions."""
     if isinstance(model, BaseLocalizer):
-        try:
-            model.novelty.restore(checkpoint.get("taught", {}))
-        except (KeyError, RuntimeError, ValueError):
-            raise InputError("is damaged: its statistics of the taught questions are impossible") from None
+        if not are_statistics(taught := checkpoint.get("taught", {})):
+            raise InputError("is damaged: its statistics of the taught questions are impossible")
+        model.novelty.restore(taught)
 
 
 def load_private(
@@ -79,8 +79,9 @@ def load_private(
     if not (isinstance(model, BaseLocalizer) and (own := model.private_state(training=training))):
         return
     file = announced_private_file(path, checkpoint["meta"])
-    with reading(file or path), torch.no_grad():
+    with reading(file or path):
         stored = read_torch(file, MAX_BYTES) if file else checkpoint.get("private", {})
+    with naming(file or path), torch.no_grad():
         if not is_tensors(stored):
             raise InputError("is damaged: it does not hold tensors")
         stored = {

@@ -20,8 +20,7 @@ from ..checkpoints.record import record_of, stored_record
 from ..checkpoints.weights import fit_weights, load_private, load_taught
 from ..datasets.nlq_dataset import NLQDataset, build_pipeline
 from ..datasets.signatures import clip_signatures, every_signature, labels_signature
-from ..errors import InputError
-from ..fileio.arrays import reading
+from ..errors import InputError, naming
 from ..fileio.atomic import PARTIAL_SUFFIX, atomic_path, atomic_write
 from ..models import BaseLocalizer
 from ..registry import HOOKS
@@ -230,7 +229,7 @@ class CheckedLoadHook(Hook):
         checkpoint["meta"].pop("config", None)  # text that Runner.resume would execute
         dataset = loop.dataloader.dataset if loop else None
         given, any_method = getattr(dataset, "metainfo", {}), getattr(dataset, "allow_misfit", False)
-        with reading(path):
+        with naming(path):
             if mismatch := feature_mismatch(features_of(checkpoint), given, any_method=any_method or warm_start):
                 if not warm_start:
                     raise InputError(mismatch)

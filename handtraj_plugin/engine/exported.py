@@ -12,7 +12,7 @@ from ..checkpoints.differences import differences
 from ..checkpoints.onnx_file import Session
 from ..checkpoints.private import announced_private_file
 from ..checkpoints.record import record_of, stored_record
-from ..errors import InputError
+from ..errors import InputError, naming
 from ..fileio.arrays import reading
 from ..models import BaseLocalizer
 from ..models.base import Inputs, Samples
@@ -65,13 +65,8 @@ class ExportedLocalizer(BaseLocalizer):
 
     def predictions(self, inputs: Inputs, data_samples: Samples, encoded: Any = None) -> list[Prediction]:
         """For one clip."""
-        with reading(self.path):
-            try:
-                return list(self._predictions({**inputs, **(encoded or {})}, data_samples))
-            except InputError:
-                raise
-            except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-                raise InputError(f"its graph gives what its head cannot read: {error!r}") from None
+        with naming(self.path):
+            return list(self._predictions({**inputs, **(encoded or {})}, data_samples))
 
     def _predictions(self, inputs: Inputs, data_samples: Samples) -> Iterator[Prediction]:
         if missing := [name for name in self.session.inputs if name not in inputs]:
@@ -84,7 +79,23 @@ class ExportedLocalizer(BaseLocalizer):
             outputs, samples = self.session.run({**inputs, **questions}), data_samples[rows]
             if not all(x.isfinite().all() for x in outputs.values()):
                 raise InputError("gives NaN or infinity")
-            for index, (sample, row) in enumerate(zip(samples, self._decode(outputs, samples), strict=True)):
-                is_new = "untrained" in outputs and bool(outputs["untrained"][index])
-                is_taught = "taught" not in outputs or bool(outputs["taught"][index])
-                yield replace(self._prediction(sample, *row), is_new=is_new, is_taught=is_taught)
+            yield from self._decoded(outputs, samples)
+
+    def _decoded(self, outputs: Inputs, samples: Samples) -> list[Prediction]:
+        """A graph can give anything, so a failure here cannot be pinned on the file or on the head."""
+        try:
+            is_new = outputs["untrained"].tolist() if "untrained" in outputs else [False] * len(samples)
+            is_taught = outputs["taught"].tolist() if "taught" in outputs else [True] * len(samples)
+            return [
+                replace(self._prediction(sample, *row), is_new=bool(new), is_taught=bool(taught))
+                for sample, row, new, taught in zip(
+                    samples, self._decode(outputs, samples), is_new, is_taught, strict=True
+                )
+            ]
+        except InputError:
+            raise
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"decoding its graph's outputs failed: {error!r}. If the file is as `handtraj export` wrote it,"
+                " the fault is handtraj's, so please report it"
+            ) from error

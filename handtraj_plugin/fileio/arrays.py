@@ -22,7 +22,7 @@ _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, TokenError, zipfile.BadZ
 
 @contextmanager
 def reading(name: str | Path) -> Iterator[None]:
-    """Turn what the functions of this module raise into an error that names the file."""
+    """Turn what reading and parsing raise into an error that names the file. For work on its content use ``naming``."""
     try:
         yield
     except _DAMAGE as error:
@@ -111,5 +111,7 @@ def read_torch(path: Path, max_bytes: int = MAX_ARRAY_BYTES, *, lazily: bool = F
             return torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
             raise InputError("is not a torch file of tensors and plain data; other objects are never loaded") from None
-        except Exception:  # torch's unpickler fails in many ways on damaged bytes
+        except Exception as error:  # torch's unpickler fails in many ways on damaged bytes
+            if isinstance(error, MemoryError) or "allocate memory" in str(error):
+                raise InputError("does not fit into the memory that is free") from None
             raise InputError("is cut off, damaged or not a torch file") from None

@@ -77,5 +77,20 @@ class NoveltyTest:
             self._precision = (self.statistics.get("scale", 1) * self.ridge * inverse).float()
 
 
+def are_statistics(stored: Mapping[str, Tensor]) -> bool:
+    """Whether a ``NoveltyTest`` can have made them. It may have made none."""
+    if not stored:
+        return True
+    width = stored["mean"].numel() if "mean" in stored else 0
+    shapes = {"scale": ()} | {name: tuple(value.shape) for name, value in stored.items()}
+    if shapes != dict(count=(), mean=(width,), covariance=(width, width), scale=()):
+        return False
+    if not all(value.isfinite().all() for value in stored.values()):
+        return False
+    covariance = stored["covariance"].cpu().double()
+    rounding = 1e-4 * covariance.trace().clamp(min=_MIN_VARIANCE) * torch.eye(width)
+    return not torch.linalg.cholesky_ex(covariance + rounding).info
+
+
 def _unit(embeddings: Tensor) -> Tensor:
     return F.normalize(embeddings[:, :_MAX_CHANNELS].cpu().float(), dim=-1)

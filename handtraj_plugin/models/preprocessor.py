@@ -6,7 +6,7 @@ from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
 from ..registry import MODELS
-from .layers import pad_steps
+from .layers import copies_in_order, pad_steps
 
 _MIN_STEPS, _TOKENS, _LENGTHS_PER_DOUBLING = 64, 16, 4
 
@@ -23,7 +23,7 @@ class NLQDataPreprocessor(BaseDataPreprocessor):
 
     Args:
         buckets: By default on, except on a CPU. cuDNN plans attention and convolutions anew for each shape.
-        non_blocking: It holds only for CUDA. Apple's GPU would read a batch before its copy has finished.
+        non_blocking: The host does not wait for the copy, except on Apple's GPU.
     """
 
     def __init__(self, *, buckets: bool | None = None, non_blocking: bool = True) -> None:
@@ -31,7 +31,7 @@ class NLQDataPreprocessor(BaseDataPreprocessor):
         self.buckets, self.non_blocking = buckets, non_blocking
 
     def forward(self, data: dict, training: bool = False) -> dict:
-        self._non_blocking = self.non_blocking and self.device.type == "cuda"
+        self._non_blocking = self.non_blocking and copies_in_order(self.device)
         inputs: dict[str, Any] = dict(self.cast_data(data["inputs"]))
         if self.device.type != "cpu" if self.buckets is None else self.buckets:
             for name in [key.removesuffix("_mask") for key in inputs if key.endswith("_mask")]:

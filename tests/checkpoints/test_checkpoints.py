@@ -8,8 +8,8 @@ import torch
 from mmengine.runner import Runner
 
 from handtraj_plugin import NLQInferencer
+from handtraj_plugin.apis import export, train
 from handtraj_plugin.apis import test as run_test
-from handtraj_plugin.apis import train
 from handtraj_plugin.checkpoints.reading import read_checkpoint
 from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.errors import InputError
@@ -75,6 +75,39 @@ def test_files_that_are_no_checkpoints(handtraj, checkpoint, data_root, tiny_fla
         )
         assert status == 1 and f"{name}.pth: " in log and cause in log
     assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.parametrize(
+    "part, tensors",
+    [
+        ("state_dict", {"head.reg_scales": torch.ones(3).to_sparse()}),
+        ("state_dict", {"head.reg_scales": torch.ones(3, device="meta")}),
+        ("taught", dict(mean=torch.ones(2))),
+        ("taught", dict(count=torch.tensor(1.0), mean=torch.ones(2), covariance=torch.ones(2, 3))),
+        ("taught", dict(count=torch.tensor(1.0), mean=torch.ones(2), covariance=-torch.eye(2))),
+        ("taught", dict(count=torch.tensor(1.0), mean=torch.ones(2) * torch.nan, covariance=torch.eye(2))),
+    ],
+)
+def test_tensors_that_no_training_gives_are_refused(checkpoint, tmp_path, part, tensors):
+    stored = torch.load(checkpoint, weights_only=True)
+    torch.save(stored | {part: stored[part] | tensors}, path := tmp_path / "odd.pth")
+    with pytest.raises(InputError, match=r"odd\.pth: is (damaged|not a checkpoint)"):
+        NLQInferencer(checkpoint=path)
+
+
+@pytest.mark.parametrize("step", ["models.novelty.NoveltyTest.restore", "checkpoints.weights._require_fit"])
+def test_a_fault_of_ours_is_not_blamed_on_the_file(checkpoint, data_root, tiny, tmp_path, monkeypatch, step):
+    def fail(*_, **__):
+        raise RuntimeError("ours")
+
+    monkeypatch.setattr(f"handtraj_plugin.{step}", fail)
+    for load in (
+        lambda: NLQInferencer(checkpoint=checkpoint),
+        lambda: export(checkpoint, tmp_path / "model.onnx"),
+        lambda: train("small/handtraj", data_root, resume=checkpoint, work_dir=tmp_path, cfg_options=tiny),
+    ):
+        with pytest.raises(RuntimeError, match="ours"):
+            load()
 
 
 def test_a_checkpoints_config_text_is_not_executed(checkpoint, data_root, tiny, tmp_path):

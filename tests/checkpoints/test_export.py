@@ -218,7 +218,7 @@ EDITS = {
     "cannot be loaded by ONNX Runtime": lambda model: setattr(model.graph.node[-1], "op_type", "Unheard"),
     "not written by `handtraj export`": lambda model: model.ClearField("metadata_props"),
     "its metadata is no record": lambda model: setattr(model.metadata_props[0], "value", "{"),
-    "its head cannot read": lambda model: model.graph.output.pop(),
+    "decoding its graph's outputs failed": lambda model: model.graph.output.pop(),
     "NaN": poison,
     "upgrade": recorded(lambda meta: meta.update(format_version=99)),
     "impossible step_sec": recorded(lambda meta: meta["dataset_meta"].update(step_sec="x")),

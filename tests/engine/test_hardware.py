@@ -2,6 +2,7 @@
 
 import logging
 import subprocess
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -87,6 +88,22 @@ def test_tf32_can_be_forbidden_in_convolutions_too():
     with on_device(Config(dict(env_cfg=dict(allow_tf32=False))), torch.device("cuda")):
         assert not (torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32)
     assert torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="this torch has only the older settings")
+@pytest.mark.parametrize("allowed", [False, True])
+@pytest.mark.parametrize("own", ["tf32", "ieee"])
+def test_tf32_is_set_beside_torchs_newer_settings_and_they_are_put_back(allowed, own):
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    with ExitStack() as stack:
+        for owner in matmul, cudnn.conv:
+            stack.callback(setattr, owner, "fp32_precision", owner.fp32_precision)
+            owner.fp32_precision = own
+        with on_device(Config(dict(env_cfg=dict(allow_tf32=allowed))), torch.device("cuda")):
+            assert matmul.fp32_precision == cudnn.conv.fp32_precision == ("tf32" if allowed else "ieee")
+            assert matmul.allow_tf32 == cudnn.allow_tf32 == allowed  # as torch.compile reads them
+        assert matmul.fp32_precision == cudnn.conv.fp32_precision == own
+    assert cudnn.allow_tf32 and not matmul.allow_tf32
 
 
 def test_the_recipe_clips_on_a_device_without_foreach():

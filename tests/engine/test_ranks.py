@@ -11,7 +11,20 @@ from handtraj_plugin.checkpoints.reading import read_checkpoint
 
 NOTING = """
 import os
-from handtraj_plugin.registry import TASK_UTILS
+from unittest import mock
+from mmengine.hooks import Hook
+from handtraj_plugin.registry import HOOKS, TASK_UTILS
+
+@HOOKS.register_module()
+class NoObjectsInAStep(Hook):
+    # On a GPU, the host waits to read each one's size.
+    patch = mock.patch("torch.distributed.distributed_c10d._object_to_tensor", side_effect=AssertionError)
+
+    def before_train_iter(self, *_, **__):
+        self.patch.start()
+
+    def after_train_iter(self, *_, **__):
+        self.patch.stop()
 
 @TASK_UTILS.register_module()
 class Noting:
@@ -30,6 +43,7 @@ def test_match_keeps_what_every_process_saw_and_each_answers_its_own_share(data_
     (tmp_path / "noting.py").write_text(NOTING)
     (config := tmp_path / "own.py").write_text(
         f"_base_ = [{config_path('small/match')!r}]\ncustom_imports = dict(imports=['noting'])"
+        "\ncustom_hooks = [dict(type='NoObjectsInAStep')]"
     )
     options.append("post_processors=[Noting]")
     command = [Path(__file__).parents[2] / "tools/dist_train.sh", config, "2", "--data-root", data_root]

@@ -105,3 +105,12 @@ def test_the_shortlist_has_the_highest_values_wherever_they_lie(size):
         places = _highest(values, 16)
         assert len(set(places)) == len(places)
         assert sorted(values[places]) == sorted(values)[-16:]
+
+
+def test_masked_rows_leave_no_trace_in_the_statistics():
+    rows, mask, scale = torch.randn(4, 10, 3) + 5, torch.arange(40).view(4, 10) % 3 > 0, Standardiser(3)
+    scale.observe(rows, torch.zeros_like(mask))
+    for some, valid in zip(rows.masked_fill(~mask[..., None], torch.nan), mask, strict=True):
+        scale.observe(some[None], valid[None])
+    assert scale.count == mask.sum()
+    torch.testing.assert_close((scale.variance, scale.mean), torch.var_mean(rows[mask], 0, correction=0))

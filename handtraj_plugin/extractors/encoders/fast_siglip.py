@@ -40,7 +40,7 @@ class FastSiglipTower(nn.Module):
             merged[twelfth * depth // 12] += count * len(self.positions) // MIN_PATCHES
         self.blocks = nn.ModuleList(_Block(layers, f"encoder.layers.{i}", merged[i]) for i in range(depth))
         self.norm, self.pool = layers.norm("post_layernorm"), _Pool(layers)
-        self.to(device, self._dtype)
+        self.to(self._dtype)  # and the caller moves it to ``device``
         # glibc keeps freed blocks up to the largest that it has freed. Without this, each layer faults in new pages.
         torch.empty(31 * 2**20, dtype=torch.uint8)
 

@@ -78,13 +78,15 @@ class TransformersEncoder(FrozenEncoder):
         with device_turn(self._device), torch.inference_mode():
             yield
 
-    def _once(self, name: str, load: Callable[[], Any]) -> Any:
-        """Threads that ask at the same time wait for one of them to load it."""
+    def _once(self, name: str, load: Callable[[], Any], *, to_device: bool = False) -> Any:
+        """Threads that ask at the same time wait for one of them to load it. A device's error is not the folder's."""
         loaded = vars(self).setdefault("_loaded", {})
         if name not in loaded:
-            with device_turn(self._device), _LOADING, about(self.source):
+            with device_turn(self._device), _LOADING:
                 if name not in loaded:
-                    loaded[name] = load()
+                    with about(self.source):
+                        part = load()
+                    loaded[name] = part.to(self._device) if to_device else part
         return loaded[name]
 
     @cached_property
@@ -100,17 +102,18 @@ class TransformersEncoder(FrozenEncoder):
 
     @property
     def _model(self) -> Any:
-        return self._once("model", lambda: self._load().to(self._device))
+        return self._once("model", self._load, to_device=True)
 
     @property
     def _frames_model(self) -> Any:
         """The model, once its ``frame_parts`` have their precision. Most questions need no frames."""
+        model = self._model
 
         def narrowed() -> Any:
-            for name, part in self._model.named_children():
+            for name, part in model.named_children():
                 if name in self.frame_parts:
                     part.to(self._frames_dtype)
-            return self._model
+            return model
 
         return self._once("frames model", narrowed)
 

@@ -74,4 +74,4 @@ class SiglipEncoder(TwoTowerEncoder):
             weights = read_weights(model_folder(self.source, WEIGHTS), "vision_model.")
             return FastSiglipTower(weights, self._vision, self._device, self._frames_dtype, merge=method == "fastest")
 
-        return self._once(method, load)
+        return self._once(method, load, to_device=True)

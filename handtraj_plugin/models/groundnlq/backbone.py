@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...registry import MODELS
-from ..layers import ConvStack, GroundBlock, Window, masked, pad_steps
+from ..layers import ConvStack, GroundBlock, Window, masked, pad_steps, sent
 
 
 class EmbeddedVideo(NamedTuple):
@@ -21,7 +21,7 @@ class EmbeddedVideo(NamedTuple):
 def _sinusoid(length: int, width: int, device: torch.device) -> Tensor:
     rates = 10000 ** (-torch.arange(0, width, 2, dtype=torch.float64) / width)
     angles = torch.arange(length)[:, None] * rates
-    return (torch.stack([angles.sin(), angles.cos()], -1).flatten(1) * width**-0.5).float().to(device)
+    return sent((torch.stack([angles.sin(), angles.cos()], -1).flatten(1) * width**-0.5).float(), device)
 
 
 _kept_sinusoid = lru_cache(maxsize=4)(_sinusoid)

@@ -23,6 +23,7 @@ from .linear import (
 )
 from .statistics import Derived, Standardiser, of_every_rank
 from .sums import WeightedSums
+from .transfer import copies_in_order, sent
 from .window import EXCLUDED, Window, excluding, head_slopes
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "as_array",
     "blurred",
     "convolve",
+    "copies_in_order",
     "excluding",
     "full_precision",
     "head_slopes",
@@ -53,4 +55,5 @@ __all__ = [
     "pad_steps",
     "products",
     "project",
+    "sent",
 ]

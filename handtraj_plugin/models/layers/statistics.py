@@ -4,15 +4,23 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import torch
-from mmengine.dist import all_gather_object, get_world_size
+from mmengine.dist import all_gather, all_reduce, get_world_size
 from torch import Tensor, nn
 
 _Result = TypeVar("_Result")
 
 
-def of_every_rank(x: Tensor) -> list[Tensor]:
-    """Each process's ``x``, of any length. Buffers are rank 0's after each step, so it has to see them all."""
-    return [x] if get_world_size() == 1 else [one.to(x.device) for one in all_gather_object(x.detach().cpu())]
+def of_every_rank(x: Tensor, length: int, *, repeat: bool = False) -> list[Tensor]:
+    """Each process's first ``length`` rows of ``x``. Buffers are rank 0's after each step, so it has to see them all.
+
+    Among several processes, fewer rows are padded with zeros, or with ``repeat`` by the last one. To learn how many the
+    others have, the host would have to wait for the device.
+    """
+    x = x.detach()[:length]
+    if get_world_size() == 1 or not length:
+        return [x]
+    padding = x[-1] if repeat else torch.zeros_like(x[-1])
+    return all_gather(torch.cat([x, padding.expand(length - len(x), *padding.shape)]))
 
 
 class Derived(Generic[_Result]):
@@ -43,10 +51,21 @@ class Standardiser(nn.Module):
         self.register_buffer("variance", torch.ones(width))
 
     @torch.no_grad()
-    def observe(self, rows: Tensor) -> None:
-        share, before = len(rows) / self.count.add_(len(rows)), rows - self.mean
-        self.mean.add_(share * before.mean(0))
-        self.variance.lerp_((before * (rows - self.mean)).mean(0), share)
+    def observe(self, rows: Tensor, mask: Tensor | None = None) -> None:
+        """Add ``rows (..., C)``, or those in ``mask (...)``, and those of the other processes. Welford's update."""
+        rows = rows.flatten(0, -2)
+        valid = torch.ones_like(rows[:, :1], dtype=torch.bool) if mask is None else mask.reshape(-1, 1)
+        count = _summed(valid)[0]
+        total, before = self.count.add_(count).clamp(min=1), torch.where(valid, rows - self.mean, 0)
+        self.mean.add_(_summed(before) / total)
+        squares = _summed(torch.where(valid, before * (rows - self.mean), 0))
+        self.variance.lerp_(squares / count.clamp(min=1), count / total)
 
     def forward(self, rows: Tensor) -> Tensor:
         return (rows - self.mean) * (self.variance + 1e-4 * self.mean.square().mean() + 1e-12).clamp(min=1e-12).rsqrt()
+
+
+def _summed(rows: Tensor) -> Tensor:
+    """Over the rows of all processes."""
+    all_reduce(total := rows.float().sum(0))
+    return total

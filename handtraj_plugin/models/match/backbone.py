@@ -135,7 +135,8 @@ class MatchBackbone(nn.Module):
         """The batch's questions and those before, embedded; and keys that are equal for equal ones, and 0 for none."""
         own, pooled = pooled, torch.cat([pooled, self.recent])
         if self.training:
-            self.recent.copy_(torch.cat([*of_every_rank(own), self.recent])[: len(self.recent)])
+            queue = torch.cat([*of_every_rank(own, len(self.recent)), self.recent])
+            self.recent.copy_(queue[queue.any(1).byte().argsort(descending=True, stable=True)[: len(self.recent)]])
         return self.embed_text(pooled), pooled.sum(1)
 
     def _unit(self, x: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 Here step ``t`` covers ``t`` to ``t + 1``, so a span's ends are half a step later than on the time grid.
 """
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...structures import span_iou
-from ..layers import EXCLUDED, WeightedSums
+from ..layers import EXCLUDED, WeightedSums, sent
 
 _LENGTHS_PER_DOUBLING, _STARTS_PER_LENGTH = 3, 5
 _USUAL_LOG_LENGTH = 2.0
@@ -67,8 +67,11 @@ def _list_candidates(steps: int, device: torch.device) -> Candidates:
         (length + kinds, ones),
         strict=True,
     )
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return sent(torch.from_numpy(array), device)
+
     with torch.inference_mode(False):  # they are kept, and training may use them too
-        tensor = partial(torch.as_tensor, device=device)
         terms = tensor(np.stack(places, 1, dtype=np.int32)), tensor(np.stack(weights, 1, dtype=np.float32))
         log_lengths = tensor(np.stack([logs, logs**2, np.log(strides / sizes)], dtype=np.float32))
         return Candidates(tensor(starts), tensor(stops), log_lengths, WeightedSums(*terms, length + len(sizes)))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
+from mmengine.dist import get_world_size
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,6 +13,7 @@ from ..layers import Derived, Frames, blurred, masked, masked_mean, of_every_ran
 from .candidates import coverage
 
 _MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
+_MAX_SHARED = 128  # answers of a batch that a process hands to the others
 _MIN_CHANGE = 1e-4  # of a unit frame: less is rounding, as in blank or frozen video
 _MAX_LENGTH = 256  # steps: longer answers widen no blur
 
@@ -110,17 +112,20 @@ class Exemplars(nn.Module):
         lengths = covered.sum(1, keepdim=True)
         shares = (covered / lengths.clamp(min=1e-6) - valid / valid.sum(1, keepdim=True)) * (lengths > 0)
         in_each_clip = (shares * inverse_norms[clip_index]) @ masked(frames, mask)
-        prototypes = in_each_clip[clip_index, torch.arange(len(spans)).to(clip_index)]
-        for batch in zip(*map(of_every_rank, (prototypes, questions, lengths[:, 0], ids)), strict=True):
-            self._keep(*(x[: len(self.ids)] for x in batch))
+        prototypes = in_each_clip[clip_index, torch.arange(len(spans), device=spans.device)]
+        most = min(len(self.ids), _MAX_SHARED) if get_world_size() > 1 else len(self.ids)
+        shared = (of_every_rank(x, most, repeat=True) for x in (prototypes, questions, lengths[:, 0], ids))
+        for batch in zip(*shared, strict=True):
+            self._keep(*batch)
 
     def _keep(self, prototypes: Tensor, questions: Tensor, lengths: Tensor, ids: Tensor) -> None:
-        """Each answer goes to its old place, or to that of the longest unseen."""
+        """Each answer goes to its old place, or to that of the longest unseen. The last may be repeated."""
         is_same = ids[:, None] == self.ids
         is_known, places = is_same.max(1)
         self.ages.add_(1).masked_fill_(is_same.any(0), 0)
         oldest = self.ages.argsort(descending=True, stable=True)
         places = torch.where(is_known, places, oldest[(~is_known).cumsum(0) - 1])
+        places = places[(ids[:, None] == ids).byte().argmax(1)]
         self.ages.index_fill_(0, places, 0)
         for kept, new in (
             (self.prototypes, prototypes),

@@ -151,7 +151,8 @@ class MatchHead(nn.Module):
         matches = (F.softplus(logits) * steps.detach().any(-1)[:, None]).sum(-1).mean(0)
         absent = (matches * is_absent).sum() / is_absent.sum().clamp(min=1)
         # Logits are within ``scale`` of the bias, so their exponentials can be summed as they are.
-        others = ((~is_same & is_real).float() @ logits.exp())[:, clip_index, torch.arange(len(spans)).to(clip_index)]
+        rows = torch.arange(len(spans), device=spans.device)
+        others = ((~is_same & is_real).float() @ logits.exp())[:, clip_index, rows]
         lost = F.softplus(others.clamp(min=1e-9).log() - own)
         return dict(
             loss_absent=self.absent_weight * absent / _usual_length(covered),

@@ -12,7 +12,7 @@ from ...registry import MODELS
 from ...structures import TimeGrid
 from ..base import Inputs, Samples
 from ..composed import ComposedLocalizer, Outputs, all_spans, mean_gates
-from ..layers import Frames, full_precision, of_every_rank
+from ..layers import Frames, full_precision
 from ..novelty import NO_EMBEDDINGS
 from .candidates import Curves
 from .exemplars import Exemplars, Similarities
@@ -145,7 +145,7 @@ class Match(ComposedLocalizer):
         with full_precision(questions["text"]):
             pooled = self.backbone.pool_text(questions["text"], questions["text_mask"], embeddings)
             if self.training:
-                self.backbone.text_scale.observe(torch.cat(of_every_rank(pooled)))
+                self.backbone.text_scale.observe(pooled)
             return _Questions(self.backbone.embed_text(pooled), pooled, embeddings, prior_weight)
 
     def _probes(self, pooled: Tensor) -> Tensor:
