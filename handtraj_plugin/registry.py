@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from mmengine import registry as root
@@ -45,6 +46,9 @@ def build(registry: Registry, config: Any, **defaults: Any) -> Any:
     """Build a nested config in our scope, whatever the default scope is. An object already built is returned as is."""
     if not isinstance(config, dict):
         return config
+    for name, parameter in parameters_of(registry, config).items():
+        if parameter.annotation in (int, float) and name in config and not isinstance(config[name], Real):
+            raise ValueError(f"{config['type']}'s {name} must be a number, not {config[name]!r}")
     return registry.build({"_scope_": SCOPE, **defaults, **config})
 
 

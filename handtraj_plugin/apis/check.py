@@ -58,7 +58,7 @@ def check(
         if not datasets and not findings.faults:
             DataRoot(cfg.train_dataloader.dataset.data_root).annotations("train")
     for split in ("val", "test") if "train" in datasets else ():
-        if split in datasets:
+        if split in datasets and datasets[split].queries[0].is_labelled:
             findings.faults += _overlap(datasets["train"], datasets[split], by_content=not findings.faults)
     findings.faults = sorted(set(findings.faults))
     return findings

@@ -25,8 +25,10 @@ from ..datasets.signatures import clip_signatures
 from ..engine.config import CHOSEN, LOADERS, ZERO_SHOT, ConfigSource, folder_name, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.fingerprint import fingerprint
+from ..engine.launch import is_launched
 from ..engine.runner import building
 from ..engine.settings import check_settings
+from ..engine.training_data import refuse_training_clips
 from ..errors import InputError
 from ..evaluation.scoring import choose_scoring
 from ..evaluation.study import summarise
@@ -60,6 +62,7 @@ def study(
     metrics: Sequence[str] | None = None,
     any_answer: bool | None = None,
     encoder: EncoderSource = None,
+    allow_overlap: bool = False,
     amp: bool = False,
     device: DeviceName = None,
     launcher: str | None = None,
@@ -84,8 +87,9 @@ def study(
     rows = list(product(sources, _combinations(sweep or {})))
     if names is not None and len(names) != len(rows):
         raise InputError(f"--names: the study has {len(rows)} rows, and {len(names)} names are given")
-    is_launched = launcher != "none" if launcher else torch.distributed.is_torchelastic_launched()
-    if is_launched and (workers or 1) > 1:
+    is_shared = is_launched(launcher)
+    is_first = not (is_shared and int(os.environ.get("RANK", os.environ.get("SLURM_PROCID", 0))))
+    if is_shared and (workers or 1) > 1:
         raise InputError("--workers: under a launcher, all processes work on one run at a time")
     options: dict[str, Any] = dict(encoder=encoder, launcher=launcher, progress=progress)
     plans: dict[str, list[list[Run]]] = {}
@@ -96,6 +100,8 @@ def study(
             source, data_root=data_root, amp=amp, device=chosen, cfg_options={**(cfg_options or {}), **swept}
         )
         check_settings(cfg)
+        if allow_overlap:
+            cfg.default_hooks.load.allow_overlap = True
         name = str(cfg.filename or f"config {len(plans) + 1}" if isinstance(source, Config) else source)
         settings = [f"{key}={value}".replace(", ", ",") for key, value in swept.items()]
         name = names[len(plans)] if names else " ".join([name, *settings])
@@ -110,15 +116,17 @@ def study(
             raise InputError(f"{name}: is tested on other questions than {next(iter(plans))}, so they cannot be paired")
     queries = datasets[0].queries
     metrics = choose_scoring(queries, metrics, any_answer).metrics  # an unknown one is refused before the work
-    untrained = {UNTRAINED: [_zero_shot(configs_run[0], encoder, chosen)]} if datasets[0].shares_space else {}
+    untrained = (
+        {UNTRAINED: [_zero_shot(configs_run[0], encoder, chosen)]} if datasets[0].shares_space and is_first else {}
+    )
 
-    runs = [run for by_seed in plans.values() for by_fold in by_seed for run in by_fold]
+    runs = list({run.folder: run for by_seed in plans.values() for by_fold in by_seed for run in by_fold}.values())
     pending = [run for run in runs if not run.predictions.exists()]
     logger.info("%d of %d runs to do, in %s", len(pending), len(runs), folder)
-    devices = [chosen] if is_launched else _devices(chosen, every_gpu=device is None, workers=workers)
-    for done, run in enumerate(run_all(pending, devices[: max(1, len(pending))], alone=not is_launched), 1):
+    devices = [chosen] if is_shared else _devices(chosen, every_gpu=device is None, workers=workers)
+    for done, run in enumerate(run_all(pending, devices[: max(1, len(pending))], alone=not is_shared), 1):
         logger.info("%d/%d: %s", done, len(pending), run.folder.relative_to(folder))
-    if is_launched and int(os.environ.get("RANK", os.environ.get("SLURM_PROCID", 0))):
+    if not is_first:
         return {}
 
     predictions, extras = {}, {}
@@ -141,7 +149,16 @@ def _zero_shot(cfg: Config, encoder: EncoderSource, device: torch.device) -> lis
     zero_shot.test_dataloader = copy.deepcopy(cfg.test_dataloader)
     with tempfile.TemporaryDirectory() as scratch:
         out, split = Path(scratch, "predictions.json"), cfg.test_dataloader.dataset.split
-        test(zero_shot, untrained=True, split=split, out=out, encoder=encoder, device=device, progress=False)
+        test(
+            zero_shot,
+            untrained=True,
+            split=split,
+            out=out,
+            encoder=encoder,
+            device=device,
+            launcher="none",
+            progress=False,
+        )
         return read_predictions(out)
 
 
@@ -171,13 +188,20 @@ def _plan(
     # Validation only shows how a run is going. Nothing is chosen by it, since the last checkpoint is tested.
     cfg.val_dataloader, cfg.val_evaluator = copy.deepcopy(cfg.test_dataloader), copy.deepcopy(cfg.test_evaluator)
     cfg.val_cfg = cfg.get("val_cfg") or {}
-    features = require_usable(cfg, ["train_dataloader", "test_dataloader"], allow_overlap=split == "train")
+    if "save_best" in cfg.default_hooks.checkpoint:
+        cfg.default_hooks.checkpoint.save_best = None
+    allow_overlap = cfg.default_hooks.load.get("allow_overlap", False)
+    features = require_usable(
+        cfg, ["train_dataloader", "test_dataloader"], allow_overlap=allow_overlap or split == "train"
+    )
     set_feature_widths(cfg, features)
     model = build(MODELS, copy.deepcopy(cfg.model))
     if cfg.get("load_from"):
         stored, reset_heads = read_checkpoint(cfg.load_from), cfg.default_hooks.load.get("reset_heads", False)
         with reading(cfg.load_from):
             fit_weights(stored, model, warm_start=True, reset_heads=reset_heads)
+        if not allow_overlap:
+            refuse_training_clips(dataset, stored["meta"].get("trained_on", ()), cfg.load_from, in_folds=True)
     if not dataset.queries[0].is_labelled:
         raise InputError(f"{dataset.ann_file}: has no answers to score against; give --folds to use the training split")
     held_out = _folds(dataset, folds) if split == "train" else [None]

@@ -57,6 +57,7 @@ class Run:
         options: dict[str, Any] = dict(device=device or _worker_device, encoder=self.encoder, launcher=self.launcher)
         start, resumed = time.process_time(), (self.folder / LAST).exists()
         progress = self.progress and f"{self.name}, {self.folder.name}: "
+        options["allow_overlap"] = self.config.default_hooks.load.get("allow_overlap", False)
         checkpoint = train(self.config, work_dir=self.folder, resume=resumed, progress=progress, **options)
         if not resumed and get_world_size() == 1:
             write_text(self.folder / "time.json", json.dumps({"core_minutes": (time.process_time() - start) / 60}))

@@ -12,21 +12,22 @@ from mmengine.config import Config
 from .. import config_names
 from ..checkpoints.features import feature_mismatch, features_of
 from ..checkpoints.reading import is_exported, read_checkpoint
+from ..checkpoints.record import type_of
 from ..datasets import NLQDataset
 from ..engine.config import ZERO_SHOT, ConfigSource, load_config, set_feature_widths
 from ..engine.devices import DeviceName, choose_device
 from ..engine.exported import ExportedLocalizer
 from ..engine.fitted_config import checkpoint_config
-from ..engine.launch import prepare_launch
+from ..engine.launch import is_launched, prepare_launch
 from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
-from ..engine.training_data import refuse_training_clips
+from ..engine.training_data import refuse_training_clips, refuse_training_split
 from ..errors import InputError
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
 from ..fileio.predictions import prediction_suffixes
 from ..inference.extractors import EncoderSource
-from ..inference.loops import PredictorTestLoop
+from ..inference.loops import PredictorTestLoop, as_names
 from ..registry import SCOPE
 from .check import build_dataset, require_usable
 from .figures import check_show_dir, chosen_rows, read_baseline, write_figures
@@ -90,7 +91,11 @@ def test(
     device = choose_device("cpu" if exported else device)
     options: dict[str, Any] = dict(data_root=data_root, amp=amp, device=device, cfg_options=cfg_options)
     if checkpoint is None:
-        cfg, launcher = load_config(config or ZERO_SHOT, **options), "none"
+        cfg = load_config(config or ZERO_SHOT, **options)
+        if type_of(cfg.model) != "ZeroShot":
+            raise InputError(f"{cfg.filename}: its model has weights, so it needs a checkpoint")
+        if is_launched(launcher):
+            raise InputError("--untrained runs in one process: start it without a launcher")
     else:
         cfg = _checkpoint_config(checkpoint, exported, config, split, options)
     with building(cfg):
@@ -111,7 +116,7 @@ def test(
         cfg.test_evaluator.out_file = str(out)
     elif not show_dir:
         require_answers(dataset)
-    if in_order:  # a clip's steps are decoded together
+    if in_order := in_order or bool(cfg.test_cfg.get("in_order")):  # a clip's steps are decoded together
         cfg.test_dataloader.update(batch_size=len(dataset), batch_sampler=dict(type=f"{SCOPE}.ClipBatchSampler"))
 
     cfg.load_from, cfg.resume = str(checkpoint) if checkpoint and not exported else None, False
@@ -119,6 +124,7 @@ def test(
         if mismatch := feature_mismatch(features_of(exported.stored), features, any_method=dataset.allow_misfit):
             raise InputError(f"{checkpoint}: {mismatch}")
         if not allow_overlap:
+            refuse_training_split(dataset, exported.stored["meta"])
             refuse_training_clips(dataset, exported.stored["meta"].get("trained_on", ()), str(checkpoint))
         exported.take_decoding(cfg)
         cfg.model = dict(type=lambda: exported)
@@ -136,7 +142,7 @@ def test(
             if not isinstance(loop, PredictorTestLoop):
                 raise InputError(f"{cfg.filename}: its test_cfg must be a {SCOPE}.PredictorTestLoop")
             loop.encoder, loop.refine = encoder or loop.encoder, refine and loop.refine
-            loop.drop, loop.in_order = (drop,) if isinstance(drop, str) else tuple(drop), in_order
+            loop.drop, loop.in_order = as_names(drop) or loop.drop, in_order
             if progress and runner.rank == 0:
                 logger.info("Answering the %s queries of %s", f"{len(dataset):,}", dataset.ann_file)
             runner.test()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from mmengine.config import Config
+from mmengine.config import Config, ConfigDict
 from mmengine.dist import is_main_process
 
 from ..checkpoints.reading import read_checkpoint
@@ -61,7 +61,7 @@ def train(
         cfg.merge_from_dict({"randomness.seed": seed})
     if with_val:
         with building(cfg):
-            val = cfg.val_dataloader.dataset
+            val = cfg.val_dataloader.dataset if cfg.get("val_dataloader") else ConfigDict(split="val")
             cfg.train_dataloader.dataset.more_splits = {val.split: val.get("ann_file")}
         cfg.val_dataloader = None
     check_settings(cfg)

@@ -37,6 +37,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="runs at a time (default: one for each GPU, or core)")
     parser.add_argument("--metrics", nargs="+", metavar="NAME", help="as for evaluate; intervals are of the first")
     add_any_answer_option(parser)
+    parser.add_argument("--allow-overlap", action="store_true", help="as for train")
     add_encoder_options(parser)
     add_device_option(parser)
     parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), help="as for train")
@@ -63,6 +64,7 @@ def run(args: argparse.Namespace) -> None:
         metrics=args.metrics,
         any_answer=args.any_answer,
         encoder=chosen_encoder(args, args.device),
+        allow_overlap=args.allow_overlap,
         amp=args.amp,
         device=args.device,
         launcher=args.launcher,

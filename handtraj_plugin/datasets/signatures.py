@@ -25,7 +25,9 @@ def clip_signatures(dataset: NLQDataset) -> Signatures:
         query, hands = dataset.queries[index], dataset.root.hands_path(clip_uid)
         features, contents = dataset.features(query), []
         if np.ptp(features, axis=0).any():
-            contents.append(np.ascontiguousarray(features[:: max(1, len(features) // _ROWS)]).tobytes())
+            contents.append(
+                features[:: max(1, len(features) // _ROWS)].astype(np.float16).tobytes()
+            )  # as a copy may be
         elif hands.is_file() and (track := dataset.root.read_hands(clip_uid)).detected.any():
             contents.append(track.landmarks.tobytes())
         if (origin := Origin.in_file(Path(dataset.video.where(clip_uid)))) and origin.fingerprint:

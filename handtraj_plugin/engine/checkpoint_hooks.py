@@ -8,7 +8,7 @@ from typing import Any
 
 from mmengine.dist import is_main_process
 from mmengine.hooks import CheckpointHook, EMAHook, Hook
-from mmengine.runner import BaseLoop, Runner
+from mmengine.runner import BaseLoop, Runner, TestLoop, ValLoop
 from torch import as_tensor
 
 from ..checkpoints.differences import differences
@@ -23,11 +23,11 @@ from ..datasets.signatures import clip_signatures, every_signature, labels_signa
 from ..errors import InputError, naming
 from ..fileio.atomic import PARTIAL_SUFFIX, atomic_path, atomic_write
 from ..models import BaseLocalizer
-from ..registry import HOOKS
+from ..registry import HOOKS, LOOPS, build
 from .fitted_config import fit_config
 from .runner import model_of
 from .schedule import replay_schedule
-from .training_data import refuse_other_labels, refuse_training_clips
+from .training_data import refuse_other_labels, refuse_training_clips, refuse_training_split
 
 LAST, BEST = "last.pth", "best.pth"
 _POINTER = "last_checkpoint"  # mmengine's file that names the latest checkpoint
@@ -167,6 +167,13 @@ class CheckedLoadHook(Hook):
         self._private_files: set[str] = set()  # this run's own
 
     def before_run(self, runner: Runner) -> None:
+        self._fit_to_checkpoint(runner)
+        for name, stock in ("_val_loop", ValLoop), ("_test_loop", TestLoop):
+            if runner.cfg.get("post_processors") and type(loop := getattr(runner, name)) is stock:  # it would skip them
+                parts = dict(runner=runner, dataloader=loop.dataloader, evaluator=loop.evaluator, fp16=loop.fp16)
+                setattr(runner, name, build(LOOPS, dict(type=f"Predictor{stock.__name__}"), **parts))
+
+    def _fit_to_checkpoint(self, runner: Runner) -> None:
         if runner._has_loaded:  # as for a test after training
             return
         if runner._resume and not runner._load_from and (last := latest_checkpoint(Path(runner.work_dir))):
@@ -177,15 +184,17 @@ class CheckedLoadHook(Hook):
         if not isinstance(runner._train_loop, BaseLoop):
             if fit_config(runner.cfg, path, checkpoint, again=True):
                 _rebuild(runner)
-        elif runner._resume and (found := fit_config(runner.cfg, path, checkpoint, resuming=True, again=True)):
-            listed = "; ".join(map(str, found))
-            raise InputError(f"{path}: was trained with {listed}. Set those, or resume it with `handtraj train`")
+        elif runner._resume:
+            found = fit_config(runner.cfg, path, checkpoint, resuming=True, again=True)
+            if listed := "; ".join(str(one) for one in found if not one.key.startswith("post_processors")):
+                raise InputError(f"{path}: was trained with {listed}. Set those, or resume it with `handtraj train`")
 
     def before_train(self, runner: Runner) -> None:
         model, dataset = model_of(runner), runner.train_dataloader.dataset
         if not isinstance(dataset, NLQDataset):
             return
-        self._trained_on |= every_signature(clip_signatures(dataset))
+        if not (runner.iter and self._trained_on):  # a resumed run knows them
+            self._trained_on |= every_signature(clip_signatures(dataset))
         self._labels = labels_signature(dataset)
         if runner.val_loop is not None and not self.allow_overlap:
             refuse_training_clips(runner.val_dataloader.dataset, self._trained_on)
@@ -206,6 +215,10 @@ class CheckedLoadHook(Hook):
         if self._labels:
             meta.update(trained_on=sorted(self._trained_on), labels=self._labels)
         self._private_files.update(filter(None, [meta.get("private")]))
+
+    def before_val(self, runner: Runner) -> None:
+        if not (self.allow_overlap or self._labels):  # training has checked it already
+            refuse_training_clips(runner.val_dataloader.dataset, self._trained_on, runner._load_from or "the model")
 
     def before_test(self, runner: Runner) -> None:
         if not self.allow_overlap:
@@ -245,6 +258,8 @@ class CheckedLoadHook(Hook):
             if training and runner._resume:
                 refuse_other_labels(dataset, checkpoint["meta"], model)
         self._trained_on = set(checkpoint["meta"].get("trained_on", ()))
+        if not (training or self.allow_overlap):
+            refuse_training_split(dataset, checkpoint["meta"])
         if not mismatch:
             load_private(model, path, checkpoint, training=training, warm_start=warm_start)
         if training and runner._resume:

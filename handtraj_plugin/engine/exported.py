@@ -21,6 +21,7 @@ from ..models.options import DECODING
 from ..registry import MODELS, build
 from ..structures import Prediction
 from .devices import DeviceName
+from .launch import is_launched
 from .runner import building
 
 _STEPS_PER_PASS = 2**15  # of all of a pass's queries together
@@ -38,9 +39,8 @@ class ExportedLocalizer(BaseLocalizer):
         self, path: str | Path, *, amp: bool = False, device: DeviceName = None, launcher: str | None = None
     ) -> None:
         super().__init__()
-        is_launched = launcher != "none" if launcher else torch.distributed.is_torchelastic_launched()
         with reading(path):
-            if amp or is_launched or str(device or "auto") not in ("auto", "cpu"):
+            if amp or is_launched(launcher) or str(device or "auto") not in ("auto", "cpu"):
                 raise InputError("runs in one process, on the CPU and in float32; for anything else use its checkpoint")
             self.path, self.session = path, Session.open(Path(path))
         self.stored = dict(meta=self.session.meta)

@@ -11,7 +11,7 @@ from mmengine.config import Config
 
 from ..checkpoints.differences import Difference, differences
 from ..checkpoints.features import features_of
-from ..checkpoints.record import components, record_of, stored_record
+from ..checkpoints.record import components, record_of, stored_record, type_of
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..models.options import FREE, WEIGHTLESS
@@ -40,6 +40,9 @@ def checkpoint_config(
     cfg = load_config(recorded_config(path, checkpoint) if config is None else config, **options)
     set_feature_widths(cfg, features_of(checkpoint))
     fit_config(cfg, path, checkpoint)
+    has_fallback = "ZeroShotFallback" in map(type_of, cfg.get("post_processors") or ())
+    if "model.fallback.max_wording" in cfg.get(CHOSEN, ()) and not has_fallback:
+        raise InputError(f"{path}: model.fallback.max_wording needs ZeroShotFallback among the post_processors")
     return cfg
 
 

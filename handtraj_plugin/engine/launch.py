@@ -13,6 +13,11 @@ _NEEDS = {"pytorch": ("RANK", "torchrun"), "slurm": ("SLURM_PROCID", "srun")}
 _SLURM_NAMES = dict(RANK="SLURM_PROCID", WORLD_SIZE="SLURM_NTASKS", LOCAL_RANK="SLURM_LOCALID")
 
 
+def is_launched(launcher: str | None) -> bool:
+    """Whether this is one of several processes. None recognises torchrun."""
+    return launcher != "none" if launcher else torch.distributed.is_torchelastic_launched()
+
+
 def prepare_launch(cfg: Config, launcher: str | None, device: torch.device | None = None) -> None:
     """Set the config's launcher; None recognises torchrun. mmengine's launchers then do the rest, except on a CPU."""
     cfg.launcher = launcher or ("pytorch" if torch.distributed.is_torchelastic_launched() else "none")

@@ -1,5 +1,6 @@
 """Refusing training settings that torch or mmengine would stumble over only later, with no word of the key."""
 
+import logging
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -20,6 +21,12 @@ _SEED, _MAX_SEED = "randomness.seed", 2**32 - 1
 
 
 def check_settings(cfg: Config) -> None:
+    if not cfg.get("train_dataloader"):
+        raise InputError(f"{cfg.filename}: has no train_dataloader, so it cannot be trained")
+    if "post_processors" not in cfg:
+        logging.getLogger("handtraj_plugin").warning(
+            "%s: names no post_processors, so its answers are the network's own. Set [] to say so.", cfg.filename
+        )
     for hook in cfg.get("custom_hooks") or ():
         if (kind := _value(hook, "ema_type")) and not parameters_of(MODELS, dict(type=kind)):
             raise InputError(f"ema_type {kind!r} is not registered; the shipped configs have 'MomentumAnnealingEMA'")

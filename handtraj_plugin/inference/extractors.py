@@ -86,7 +86,7 @@ class FeatureExtractors:
             raise InputError(f"the stride must be {' or '.join(map(str, STRIDES))}, not {stride}")
         self.needs: Needs | None = None
         self.uses_disk, self.device = cache, device
-        self.chosen_stride = None if stride == UNTRAINED_STRIDE else stride
+        self.zero_shot_stride = stride
         self._encoder_source, self._text_source = encoder, text_encoder
         self._hand_model, self._method = hand_model, method
         self._entries = Entries(video_cache_dir() if cache else None)
@@ -125,7 +125,7 @@ class FeatureExtractors:
     @property
     def stride(self) -> int:
         """Videos are indexed at one step in this many."""
-        return 1 if self.needs else self.chosen_stride or UNTRAINED_STRIDE
+        return 1 if self.needs else self.zero_shot_stride
 
     @property
     def needs_hands(self) -> bool:

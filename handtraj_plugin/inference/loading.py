@@ -18,6 +18,7 @@ from ..engine.exported import ExportedLocalizer
 from ..engine.fitted_config import checkpoint_config
 from ..engine.runner import building
 from ..errors import InputError
+from ..extractors.defaults import UNTRAINED_STRIDE
 from ..fileio.data_root import PARTS
 from ..models import BaseLocalizer
 from ..registry import MODELS, build
@@ -60,8 +61,9 @@ def load_predictor(
     options: dict[str, Any] = dict(extractors=extractors.for_model(needs), pipeline=pipeline, in_order=in_order)
     with building(cfg):
         predictor = Predictor(model.eval(), cfg.get("post_processors") or (), **options)
-    if extractors.chosen_stride:
-        predictor.zero_shot.stride = extractors.chosen_stride
+    if extractors.zero_shot_stride != UNTRAINED_STRIDE:  # --stride comes before the config's
+        predictor.zero_shot.stride = extractors.zero_shot_stride
+    options["extractors"].zero_shot_stride = predictor.zero_shot.stride
     return predictor, cfg
 
 
@@ -72,7 +74,7 @@ def _load_model(
     device: torch.device,
     cfg_options: Mapping[str, Any] | None,
 ) -> tuple[Config, BaseLocalizer, dict[str, Any]]:
-    exported = ExportedLocalizer(checkpoint, amp=amp) if is_exported(checkpoint) else None
+    exported = ExportedLocalizer(checkpoint, amp=amp, launcher="none") if is_exported(checkpoint) else None
     stored = exported.stored if exported else read_checkpoint(checkpoint)
     cfg = checkpoint_config(checkpoint, stored, config, amp=amp, device=device, cfg_options=cfg_options)
     if exported:

@@ -29,6 +29,10 @@ from .predictor import Predictor
 logger = logging.getLogger("handtraj_plugin")
 
 
+def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 class _PredictorLoop:
     """Each process answers its own batches, with the config's ``post_processors``, before the metric sees them.
 
@@ -55,7 +59,7 @@ class _PredictorLoop:
         **options: Any,
     ) -> None:
         super().__init__(*args, **options)
-        self.encoder, self.refine, self.drop, self.in_order = encoder, refine, tuple(drop), in_order
+        self.encoder, self.refine, self.drop, self.in_order = encoder, refine, as_names(drop), in_order
         self._predictor: Predictor | None = None
 
     @torch.no_grad()
@@ -84,12 +88,19 @@ class _PredictorLoop:
         return self._predictor
 
     def _answer(self, inputs: dict[str, torch.Tensor], samples: Sequence[Any]) -> Sequence[Any]:
-        """The post-processors get just the tensors that the model gets."""
-        predictor = self.predictor
+        predictor, dataset = self.predictor, self.dataloader.dataset
+        # Post-processors read the frames as they are stored, as they do in ``ask``, unless those are hidden.
+        reads_stored = predictor.post_processors and "embeddings" in inputs and "video" not in self.drop
         for index in range(len(inputs["video"])):
             rows = (inputs["clip_index"] == index).nonzero()[:, 0].tolist()
             query, grid = samples[rows[0]].query, samples[rows[0]].grid
             features = inputs["video"][index, : grid.num_steps].numpy()
+            if (
+                reads_stored
+                and isinstance(dataset, NLQDataset)
+                and len(stored := dataset.features(query)) == len(features)
+            ):
+                features = stored
             needs_video = self.refine and predictor.extractors and predictor.zero_shot.is_coarse(grid.step_sec)
             video = self._videos.get(query.clip_uid) if needs_video else None
             clip = Clip(query.clip_uid, features, grid, query.duration_sec or grid.duration_sec, video=video)

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -62,8 +63,7 @@ class Predictor:
         own = max((part.max_spans for part in model.span_givers()), default=self.zero_shot.max_spans)
         self.max_spans = max(own, min_spans)
         self.candidates = max(self.max_spans, CANDIDATES if in_order else 0)
-        for part in model.span_givers():
-            part.max_spans = self.candidates
+        self._span_givers = [part for part in model.span_givers() if part.max_spans != self.candidates]
 
     def __call__(self, clips: Iterable[Clip], queries: Sequence[Query], *, refine: bool = True) -> list[Prediction]:
         """For each query, the best moments among ``clips``. Without ``refine`` no video is read."""
@@ -159,9 +159,13 @@ class Predictor:
             questions["max_spans"] = torch.tensor(count)
         about = (replace(q, clip_uid=clip.name, duration_sec=q.duration_sec or clip.duration_sec) for q in queries)
         samples = [data_sample(query, clip.grid) for query in about]
-        if model.encodes_once:
-            return model.predictions(questions, samples, encoded)
-        return model.predictions(questions | encoded, samples)
+        with ExitStack() as stack:
+            for part in self._span_givers:  # for this call only, since the model may be the caller's
+                stack.callback(setattr, part, "max_spans", part.max_spans)
+                part.max_spans = self.candidates
+            if model.encodes_once:
+                return model.predictions(questions, samples, encoded)
+            return model.predictions(questions | encoded, samples)
 
     def _clip_inputs(self, clip: Clip) -> Inputs:
         assert self.extractors is not None and self.extractors.needs is not None

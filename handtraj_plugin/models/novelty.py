@@ -65,7 +65,7 @@ class NoveltyTest:
 
         # Among thousands, a regression explains a rare question only in part. It is one of training all the same.
         worst = max(float(self(embeddings).max()), 1e-9)
-        scale = min(1.0, 0.99 * self.max_wording / worst)
+        scale = min(1.0, 0.99 * self.max_wording / worst) or 1.0
         self.restore(self.statistics | dict(scale=torch.tensor(scale)))
 
     def restore(self, statistics: Mapping[str, Tensor]) -> None:

@@ -6,15 +6,16 @@ import sys
 import numpy as np
 import pytest
 import torch
+from mmengine.runner import Runner
 
-from handtraj_plugin import InputError, apis
+from handtraj_plugin import InputError, apis, config_path
 from handtraj_plugin.apis.check import check
 from handtraj_plugin.apis.extract import extract_text
-from handtraj_plugin.apis.study import _folds
+from handtraj_plugin.apis.study import _folds, study
 from handtraj_plugin.checkpoints.reading import read_checkpoint
 from handtraj_plugin.datasets import NLQDataset
 from handtraj_plugin.datasets.signatures import clip_signatures
-from handtraj_plugin.engine.config import load_config
+from handtraj_plugin.engine.config import load_config, set_feature_widths
 from handtraj_plugin.extractors.encoders import build_encoder
 
 
@@ -143,3 +144,30 @@ def test_custom_imports_are_found_in_the_current_folder(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     load_config("configs/own.py")
     assert sys.modules.pop("in_cwd")
+
+
+def test_no_other_way_scores_the_training_clips(root, samples, tmp_path):
+    options = {"model.backbone.width": 8, "load_from": str(root / "run/last.pth")}
+    with pytest.raises(InputError, match="is trained on the clip 'a'"):
+        study("small/match", root, folds=2, work_dir=tmp_path / "study", cfg_options=options)
+
+    options |= {"dataset.ann_file": "annotations/train.csv", "work_dir": str(tmp_path / "bare")}
+    cfg = load_config("small/match", data_root=root, cfg_options=options)
+    set_feature_widths(cfg, dict(video_dim=8, text_dim=8))
+    with pytest.raises(InputError, match="is trained on the clip 'a'"):
+        Runner.from_cfg(cfg).val()
+
+    for model in "match.pth", "match.onnx":  # which know no clips
+        with pytest.raises(InputError, match="the training split has the clip 'a'"):
+            apis.test(samples / "v2" / model, data_root=root, cfg_options={"dataset.ann_file": "annotations/train.csv"})
+
+
+def test_a_study_chooses_no_checkpoint_and_takes_one_config_twice(root, tmp_path):
+    configs, options = (
+        ["small/match", config_path("small/match")],
+        {"model.backbone.width": 8, "train_cfg.max_epochs": 1},
+    )
+    first, second, _ = study(configs, root, seeds=1, workers=1, work_dir=tmp_path / "study", cfg_options=options)[
+        "rows"
+    ]
+    assert first["mIoU"] == second["mIoU"] and not list(tmp_path.glob("study/**/best.pth"))

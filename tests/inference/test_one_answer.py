@@ -18,7 +18,9 @@ from handtraj_plugin.extractors.encoders import build_encoder
 from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.features import FeatureStore
 from handtraj_plugin.fileio.predictions import read_predictions
-from handtraj_plugin.registry import TASK_UTILS
+from handtraj_plugin.inference.loops import PredictorValLoop
+from handtraj_plugin.inference.predictor import Predictor
+from handtraj_plugin.registry import TASK_UTILS, TRANSFORMS
 
 OWN_MODEL = str(Path(__file__).parents[2] / "examples/own_project/model_config.py")
 NEW = ["When did I first see blue after red?", "the the green blue", "When did I last see green red?"]
@@ -84,8 +86,10 @@ def test_validation_test_a_bare_runner_and_ask_agree(config, root, siglip, teste
     options = {"test_evaluator.out_file": str(tmp_path / "bare.json"), "test_cfg.encoder": siglip}
     cfg = load_config(config, data_root=root, cfg_options=BRIEFLY | options | dict(work_dir=str(tmp_path / "bare")))
     set_feature_widths(cfg, dict(video_dim=8, text_dim=8))
+    cfg.val_cfg = {}  # a stock loop gives way to ours
     runner = Runner.from_cfg(cfg)
     runner.train()
+    assert isinstance(runner.val_loop, PredictorValLoop)
     runner.test()
     assert_same(in_rows(tmp_path / "bare.json", root), answers)
 
@@ -169,3 +173,36 @@ def test_several_clips_of_a_root_are_asked_together(handtraj, match, root, sigli
     [both], [first], [second] = (json.loads(handtraj("ask", *clips, "red", *command)[1]) for clips in ("ab", "a", "b"))
     assert both["query"] == "red" and len(set(both["videos"])) == 2
     assert both["spans"][0] == max(first["spans"][0], second["spans"][0], key=lambda span: span[2])
+
+
+def test_a_transform_of_the_video_parts_no_answers(match, root, siglip, tested):
+    @TRANSFORMS.register_module(force=True)
+    class Centred:
+        def __call__(self, results):
+            return results | dict(video=results["video"] - results["video"].mean(0))
+
+    options = {"dataset.pipeline": [dict(type="Centred")]}
+    assert_same(tested(match, cfg_options=options), asked(root, None, match, encoder=siglip, cfg_options=options))
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"post_processors.2.frames": "all"}, "CloserLook's frames must be a number, not 'all'"),
+        ({"post_processors.0.zero_shot.stride": None}, "ZeroShot's stride must be a number"),
+        ({"post_processors": [], "model.fallback.max_wording": 0.5}, "needs ZeroShotFallback"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(match, tested, options, message):
+    with pytest.raises(InputError, match=message):
+        tested(match, cfg_options=options)
+
+
+def test_options_reach_their_place_and_leave_the_model_as_it_was(match, root, siglip, tested):
+    assert {one.dropped for one in tested(match, cfg_options={"test_cfg.drop": "video"})} == {("video",)}
+    assert NLQInferencer(encoder=siglip, cfg_options={"model.stride": 1}).predictor.extractors.stride == 1
+    with pytest.raises(InputError, match="needs a checkpoint"):
+        tested("small/match", untrained=True)
+    ask = NLQInferencer(checkpoint=match, encoder=siglip, in_order=True)
+    ask("c", ["red", "green"], data_root=root)
+    assert Predictor(ask.predictor.model).max_spans == 5

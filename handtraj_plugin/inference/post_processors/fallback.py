@@ -1,7 +1,6 @@
 """The one rule that chooses between a trained model's answer and the zero-shot one."""
 
-from ...models import ZeroShot
-from ...registry import TASK_UTILS
+from ...registry import MODELS, TASK_UTILS, build
 from ...structures import Prediction
 from ..predictor import Search
 
@@ -19,7 +18,7 @@ class ZeroShotFallback:
     def __init__(self, *, zero_shot: dict | None = None) -> None:
         if "max_spans" in (zero_shot or {}):
             raise ValueError("a zero-shot answer has as many spans as the model's: set its max_spans")
-        self.zero_shot = ZeroShot(**(zero_shot or {}))
+        self.zero_shot = build(MODELS, {**(zero_shot or {}), "type": "ZeroShot"})
 
     def __call__(self, prediction: Prediction, search: Search) -> Prediction:
         return search.zero_shot() if prediction.is_new and search.has_zero_shot else prediction
