@@ -23,12 +23,16 @@ from ..engine.recorded_config import recorded_config
 from ..engine.runner import building, running
 from ..engine.training_data import refuse_training_clips, refuse_training_split
 from ..errors import InputError
+from ..fileio.annotations.label_files import labels_csv
+from ..fileio.arrays import reading
+from ..fileio.atomic import write_text
 from ..fileio.data_root import DataRoot
 from ..fileio.overwrite import refuse_overwrite, require_writable
-from ..fileio.predictions import prediction_suffixes
+from ..fileio.predictions import prediction_suffixes, refuse_other_format
 from ..inference.extractors import EncoderSource
 from ..inference.loops import PredictorTestLoop, as_names
 from ..registry import SCOPE
+from ..structures import Prediction, Query
 from .check import build_dataset, require_usable
 from .figures import check_show_dir, chosen_rows, read_baseline, write_figures
 
@@ -113,7 +117,7 @@ def test(
     if out := out or cfg.test_evaluator.get("out_file"):
         refuse_overwrite(out, [checkpoint or dataset.ann_file, dataset.ann_file])
         require_writable(out, folder=False)
-        cfg.test_evaluator.out_file = str(out)
+        cfg.test_evaluator.out_file = None if _is_table(out) else str(out)
     elif not show_dir:
         require_answers(dataset)
     if in_order := in_order or bool(cfg.test_cfg.get("in_order")):  # a clip's steps are decoded together
@@ -146,6 +150,8 @@ def test(
             if progress and runner.rank == 0:
                 logger.info("Answering the %s queries of %s", f"{len(dataset):,}", dataset.ann_file)
             runner.test()
+    if out and _is_table(out) and runner.rank == 0:
+        _write_table(Path(out), metric.predictions, dataset.queries)
     if show_dir and runner.rank == 0:
         write_figures(show_dir, metric.predictions, dataset, show_format, shown, baseline)
     return metric.scores
@@ -175,6 +181,21 @@ def _require_shared_space(dataset: NLQDataset) -> None:
         f"{dataset.root.path}: has no untrained score, which needs frames and text from one encoder. Its frames"
         f" are of {video or 'an unknown one'}, and its text of {text or 'an unknown one'}"
     )
+
+
+def _is_table(out: str | Path) -> bool:
+    return Path(out).suffix.lower() == ".csv"
+
+
+def _write_table(out: Path, predictions: Sequence[Prediction], queries: Sequence[Query]) -> None:
+    """Each distinct question's first span, in the form of one's own labels."""
+    by_uid, rows = {one.uid: one for one in predictions}, {}
+    for query in queries:
+        answer = by_uid[query.uid]
+        span = answer.spans_sec[0].round(3) if len(answer.spans_sec) and answer.found is not False else None
+        rows[query.question_key] = query.clip_uid, query.text, span
+    with reading(f"{out}: not written"):
+        write_text(out, labels_csv(out, rows.values()))
 
 
 def _tell_apart(config: ConfigSource | None, checkpoint: str | Path | None) -> tuple[ConfigSource | None, str | Path]:
@@ -229,6 +250,8 @@ def require_answers(dataset: NLQDataset) -> None:
 def check_out(out: Path, inputs: Sequence[str | Path]) -> None:
     """Refuse now a place for predictions that would fail, or do harm, after the whole test."""
     refuse_overwrite(out, inputs)
+    if not _is_table(out):
+        refuse_other_format(out)
     if out.exists() and (out.is_dir() or out.suffix.lower() not in prediction_suffixes()):
         raise InputError(f"{out}: exists, and is not a .json or .jsonl file; choose another --out")
     require_writable(out, folder=False)

@@ -21,7 +21,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--untrained", action="store_true", help="score frames against text, without a checkpoint")
     add_data_options(parser)
     parser.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test")
-    parser.add_argument("--out", metavar="FILE", help="write the predictions: Ego4D's .json or Moment-DETR's .jsonl")
+    parser.add_argument("--out", metavar="FILE", help="the predictions: Ego4D's .json, Moment-DETR's .jsonl, or a .csv")
     parser.add_argument("--drop", action="append", default=[], metavar="STREAM", help="hide this, such as hands")
     parser.add_argument("--in-order", action="store_true", help="each clip's rows are steps, in the order of doing")
     parser.add_argument("--allow-overlap", action="store_true", help="score clips that the model was trained on")

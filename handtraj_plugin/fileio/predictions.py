@@ -82,6 +82,11 @@ def prediction_suffixes() -> list[str]:
     return [".json", *(form.suffix for form in _submissions())]
 
 
+def refuse_other_format(path: str | Path) -> None:
+    if Path(path).suffix.lower() in (".csv", ".tsv", ".xlsx", ".pkl", ".eaf", ".boris"):
+        raise InputError(f"{path}: a prediction file's name ends in {' or '.join(prediction_suffixes())}")
+
+
 def _submission_for(path: str | Path | None) -> Submission | None:
     return next((form for form in _submissions() if path and Path(path).suffix.lower() == form.suffix), None)
 
@@ -99,6 +104,7 @@ def write_predictions(
 
     The ``queries`` add their text, and what their benchmark's evaluator needs, such as the name of its ``challenge``.
     """
+    refuse_other_format(path)
     form, asked, lines = _submission_for(path), {query.uid: query for query in queries}, []
     marks = conditions(predictions)
     for prediction in predictions:

@@ -6,6 +6,7 @@ import pytest
 
 from handtraj_plugin.apis import test as run_test
 from handtraj_plugin.errors import InputError
+from handtraj_plugin.fileio.annotations import read_annotations
 from handtraj_plugin.fileio.predictions import read_predictions
 
 
@@ -37,3 +38,14 @@ def test_the_training_split_is_scored_only_when_asked(checkpoint, own_root):
     with pytest.raises(InputError, match=r"has no val or test split.*--split train"):
         run_test(checkpoint, data_root=own_root)
     assert run_test(checkpoint, data_root=own_root, split="train", progress=False)["overall"]["n"] == 20
+
+
+def test_a_csv_gets_a_table_of_the_first_spans(checkpoint, data_root, tmp_path):
+    for name in "out.json", "out.csv":
+        run_test(checkpoint, data_root=data_root, out=tmp_path / name, progress=False)
+    table = sorted(query.span_sec for query in read_annotations(tmp_path / "out.csv"))
+    spans = sorted(one.spans_sec[0].tolist() for one in read_predictions(tmp_path / "out.json"))
+    assert table == [pytest.approx(span, abs=0.01) for span in spans]
+    for name, cause in ("out.csv", "exists"), ("out.pkl", "ends in .json or .jsonl"):
+        with pytest.raises(InputError, match=cause):
+            run_test(checkpoint, data_root=data_root, out=tmp_path / name)
