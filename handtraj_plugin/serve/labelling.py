@@ -80,12 +80,8 @@ class Labelling:
         return self.store.edit(keys, lambda _: None, revision, tab)
 
     def _row(self, label: Any) -> Row:
-        content, question = member(label, "content", str), tidy(member(label, "question", str))
+        content, question = member(label, "content", str), checked_question(member(label, "question", str))
         video = self._folder.name_of(content, member(label, "video", str))
-        if not 0 < len(question) <= MAX_QUERY_CHARS:
-            raise InputError(f"A label needs a question, of at most {MAX_QUERY_CHARS:,} characters.")
-        if any(letter < " " or "\ud800" <= letter <= "\udfff" for letter in question):
-            raise InputError("The question has a character that labels.csv cannot hold.")
         match label.get("span"):
             case None:
                 return Row(video, content, question, None)
@@ -98,6 +94,14 @@ class Labelling:
                     )
                 return Row(video, content, question, (start_sec, end_sec))
         raise InputError("A span must be [start, end] or null.")
+
+
+def checked_question(text: str) -> str:
+    if not 0 < len(question := tidy(text)) <= MAX_QUERY_CHARS:
+        raise InputError(f"A label needs a question, of at most {MAX_QUERY_CHARS:,} characters.")
+    if any(letter < " " or "\ud800" <= letter <= "\udfff" for letter in question):
+        raise InputError("The question has a character that labels.csv cannot hold.")
+    return question
 
 
 def _label(row: Row) -> dict[str, Any]:

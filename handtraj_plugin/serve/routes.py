@@ -11,6 +11,8 @@ from werkzeug.exceptions import HTTPException
 
 from .. import report
 from ..errors import InputError
+from ..fileio.summary import summary_csv
+from ..fileio.tables import finite, member
 from .access import guard
 from .session import Session
 
@@ -24,7 +26,7 @@ def create_app(session: Session, token: str) -> Flask:
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(OSError, lambda error: ({"error": str(error)}, 500))
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
-    for routes in (_page(), _asking(session), _videos(session), _labels(session), _models(session)):
+    for routes in (_page(), _asking(session), _videos(session), _labels(session), _steps(session), _models(session)):
         app.register_blueprint(routes, url_prefix=f"/{token}")
     return app
 
@@ -159,6 +161,33 @@ def _labels(session: Session) -> Blueprint:
     def accept() -> Any:
         labelling.accept_removals(_field("number", int))
         return {}
+
+    return routes
+
+
+def _steps(session: Session) -> Blueprint:
+    routes = Blueprint("steps", __name__)
+
+    @routes.post("/steps/set")
+    def set_steps() -> Any:
+        session.proposals.set_steps(_field("text", str), _field("base", list))
+        return {}
+
+    @routes.post("/steps/find")
+    def find() -> Any:
+        return session.proposals.find()
+
+    def row(label: Any) -> tuple[str, str, tuple[float, float] | None]:
+        video, step = (member(label, name, str) for name in ("video", "question"))
+        match label.get("span"):
+            case [start, end]:
+                return video, step, (finite(start, "the start"), finite(end, "the end"))
+        return video, step, None
+
+    @routes.post("/steps/summary")
+    def summary() -> Any:
+        """Of the timelines as the page shows them, with the corrections that only it knows."""
+        return Response(summary_csv(map(row, _field("labels", list)), session.proposals.steps()), mimetype="text/csv")
 
     return routes
 

@@ -12,6 +12,7 @@ from .folder import Folder
 from .labelling import Labelling
 from .models import Models
 from .playback import Player
+from .proposals import Proposals
 from .training import Training
 from .workspace import Workspace, default_workspace
 
@@ -35,6 +36,7 @@ class Session:
         self.workspace.open_for(self.folder.path)
         self.player, self.labelling = Player(self.folder), Labelling(self.folder, self.workspace)
         self.models = Models(self.folder, self.workspace, ask_flags, given_flags)
+        self.proposals = Proposals(self.folder, self.workspace)
         options = {"device": device, "cfg_options": train_options}
         self.training = Training(self.folder, self.labelling.store, self.models, options)
 
@@ -43,7 +45,7 @@ class Session:
         self.folder.start(self._take_in_labels)
 
     def close(self) -> None:
-        for part in (self.folder, self.training.job, self.models.switching):
+        for part in (self.folder, self.training.job, self.models.switching, self.proposals.job):
             part.close()
 
     def status(self) -> dict[str, Any]:
@@ -51,6 +53,7 @@ class Session:
             "folder": self.folder.status(),
             "labels": self.labelling.status(),
             "models": self.models.status(),
+            "procedure": self.proposals.status(),
             "training": self.training.status(),
         }
 

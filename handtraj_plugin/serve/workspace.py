@@ -39,7 +39,7 @@ class Workspace:
         self.remember(folder=str(folder.resolve()))
 
     def state(self) -> dict[str, Any]:
-        """The videos' ``folder``, the own ``model`` last chosen, whether it answers (``is_own``), and notices."""
+        """The videos' ``folder``, the own ``model`` last chosen, whether it answers (``is_own``), and more."""
         if not self._state_path.exists():
             return {}
         with reading(self._state_path):

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from ...errors import InputError
@@ -44,8 +45,10 @@ def _lines(file: AnnotationFile) -> list[str] | None:
         if any(len(row) > 1 for row in rows) or all(";" in line for line in lines):
             return None
         lines = [unguarded(cell) for row in rows for cell in row]
-    lines = [_LIST_MARK.sub("", line.strip()) for line in lines]
-    if any("\t" in line for line in lines):
-        return None
-    lines = [tidy(line) for line in lines if text_key(line)]
-    return lines[1:] if lines and text_key(lines[0]).rstrip(":") in _HEADINGS else lines
+    return None if any("\t" in _LIST_MARK.sub("", line.strip()) for line in lines) else listed_steps(lines)
+
+
+def listed_steps(lines: Iterable[str]) -> list[str]:
+    """The steps of a typed list, without its heading, numbers and bullets."""
+    steps = [tidy(step) for line in lines if text_key(step := _LIST_MARK.sub("", line.strip()))]
+    return steps[1:] if steps and text_key(steps[0]).rstrip(":") in _HEADINGS else steps

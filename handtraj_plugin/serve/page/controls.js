@@ -49,6 +49,12 @@ export function keyed(key, item) {
   return item;
 }
 
+export function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 /** Shows a job of the server while it runs. */
 export function showProgress(id, running, remark = "") {
   $(id).hidden = !running;

@@ -5,6 +5,7 @@ import { Watched } from "./watched.js";
 
 // { video, content, question, span }, and:
 //   base       the label that it was opened from or last saved as, as it was when the user began to change the draft
+//   proposal   the number of the proposed step that it was opened from, which keeps what is done to it
 //   isEdit     the user chose to edit that label
 //   isUnsaved  the user has changed its span
 //   isOffer    the page opened it unasked, and the user has not touched it
@@ -12,12 +13,12 @@ export const draft = new Watched();
 export const left = new Watched(); // the last unsaved draft that gave way to another
 export const opened = new Watched(); // { count, play }: a new draft is to be shown from its start
 
-/** From a moment, a label or an earlier draft. */
+/** From a moment, a label, a proposed step or an earlier draft. */
 export function open(from, options = {}) {
-  const { video, content, question, span = null, base = from.id ? from : null } = from;
+  const { video, content, question, span = null, proposal = null, base = from.id ? from : null } = from;
   const { play = false, isEdit = false, isUnsaved = false, isOffer = false } = options;
-  if (draft.value?.isUnsaved) left.set(draft.value);
-  draft.set({ video, content, question, span, base, isEdit, isUnsaved, isOffer });
+  if (draft.value?.isUnsaved && draft.value.proposal === null) left.set(draft.value);
+  draft.set({ video, content, question, span, base, proposal, isEdit, isUnsaved, isOffer });
   show(play);
 }
 

@@ -61,7 +61,7 @@ function showSaved(id, sent) {
   const isUnsaved = String(draft.value.span) !== String(sent.span);
   const span = isUnsaved ? draft.value.span : stored.span;
   const question = draft.value.question === sent.question ? stored.question : draft.value.question;
-  amend({ base, question, span, isEdit: false, isUnsaved });
+  amend({ base, proposal: null, question, span, isEdit: false, isUnsaved });
 }
 
 function draw() {

@@ -15,9 +15,9 @@ function press(id) {
 
 document.onkeydown = (event) => {
   const { key, target } = event;
-  const isTyping = target.matches("input:not([type=range])");
+  const isTyping = target.matches("input:not([type=range]), textarea");
   if ((event.ctrlKey || event.metaKey) && !event.altKey) {
-    const isForText = target === $("question") || (isTyping && key !== "Enter");
+    const isForText = target.matches("#question, textarea") || (isTyping && key !== "Enter");
     if (!WITH_CONTROL[key] || isForText || event.repeat) return;
     target.blur(); // a time that is being typed counts
     press(WITH_CONTROL[key]);

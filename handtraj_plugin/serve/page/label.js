@@ -20,7 +20,7 @@ export function labelsOf(question) {
 export const answersIn = ({ question, content }) =>
   labelsOf(question).filter((label) => label.span && label.content === content);
 
-const length = ([start, end]) => end - start;
+export const length = ([start, end]) => end - start;
 const shared = (a, b) => (Math.min(a[1], b[1]) - Math.max(a[0], b[0])) / (Math.min(length(a), length(b)) || 1);
 export const distance = (a, b) => Math.abs(a[0] - b[0]) + Math.abs(a[1] - b[1]);
 

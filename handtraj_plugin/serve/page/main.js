@@ -8,6 +8,7 @@ import "./editor.js";
 import "./folder.js";
 import "./keys.js";
 import "./models.js";
+import "./steps.js";
 import "./timeline.js";
 import { poll } from "./server.js";
 

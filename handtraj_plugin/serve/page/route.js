@@ -3,7 +3,7 @@
 import { $ } from "./drawing.js";
 import { Watched } from "./watched.js";
 
-const VIEWS = ["ask", "labels", "model"];
+const VIEWS = ["ask", "labels", "steps", "model"];
 
 export const view = new Watched();
 export const asked = new Watched(); // the question, or ""

@@ -9,6 +9,7 @@ export const videos = new Watched([]); // those that can be searched and played
 export const sheet = new Watched(); // where the labels are, and any trouble with their files
 export const labels = new Watched([]);
 export const changes = new Watched(); // of the labels
+export const procedure = new Watched(); // its steps, and the search for them
 export const models = new Watched();
 export const training = new Watched();
 
@@ -40,6 +41,7 @@ async function fetchAll() {
     folder.set(status.folder);
     sheet.set(status.labels);
     models.set(status.models);
+    procedure.set(status.procedure);
     training.set(status.training);
     warn("unreachable", null);
   } catch (error) {
@@ -67,7 +69,7 @@ export function fetchEarlierChanges() {
 
 export async function poll() {
   await refresh();
-  const jobs = [folder.value?.indexing, training.value, models.value?.switching];
+  const jobs = [folder.value?.indexing, training.value, procedure.value, models.value?.switching];
   setTimeout(poll, jobs.some((job) => job?.running) ? 500 : 1500);
 }
 

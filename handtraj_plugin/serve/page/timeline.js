@@ -4,8 +4,11 @@ import { answer } from "./answer.js";
 import { draft } from "./draft.js";
 import { $, Timeline, clock, element, percent } from "./drawing.js";
 import { answersIn, describe, questionKey } from "./label.js";
+import { view } from "./route.js";
+import { colour } from "./segments.js";
 import { labels } from "./server.js";
 import { mark } from "./span.js";
+import { openSegment, shown } from "./steps.js";
 import { clip, player, playhead } from "./viewer.js";
 import { watchAll } from "./watched.js";
 
@@ -29,6 +32,12 @@ function closeStretch() {
   return (closeUp = { content, from, to: from + length });
 }
 
+function stepBar(drawing, segment) {
+  const bar = drawing.bar(segment.span, segment.id ? "bar" : "bar proposed");
+  bar.style.setProperty("--colour", colour(segment.question));
+  return Object.assign(bar, { title: describe(segment), textContent: segment.question });
+}
+
 function draw() {
   tracks = [];
   if (!clip.value || clip.value.content !== draft.value?.content) return $("timeline").replaceChildren();
@@ -41,6 +50,8 @@ function draw() {
   const isAnswered = answer.value && questionKey(answer.value.question) === questionKey(question);
   const scores = isAnswered && answer.value.timelines.find((timeline) => timeline.content === content);
   if (scores) drawing.scoreLane(scores, duration);
+  const segments = view.value === "steps" && shown.value?.segments;
+  if (segments) drawing.lane("Steps", "steps", ...segments.map((segment) => stepBar(drawing, segment)));
   drawing.lane("This span", "model span", span && drawing.bar(span));
   drawing.lane("Your labels", "answer", ...labels.value.filter((one) => one.span && one.content === content).map(bar));
   if (hands) drawing.handsLane(hands, duration);
@@ -66,7 +77,7 @@ function showPlayhead() {
 }
 
 playhead.watch(() => (clip.value?.duration >= LONG && closeUp !== closeStretch() ? draw() : showPlayhead()));
-watchAll([clip, draft, labels, answer], draw);
+watchAll([clip, draft, labels, answer, shown, view], draw);
 
 // The lanes are drawn anew during a drag, so it is their container that holds the pointer.
 
@@ -80,7 +91,7 @@ $("timeline").onpointerdown = (event) => {
   const span = track.node.matches(".span") ? (draft.value.span ?? []) : [];
   const [held, other] = span.toSorted((a, b) => Math.abs(a - time) - Math.abs(b - time));
   const anchor = Math.abs(held - time) <= GRIP * perPixel ? other : time;
-  drag = { x: event.clientX, timeAt, anchor, hasMoved: false };
+  drag = { x: event.clientX, timeAt, anchor, hasMoved: false, isOnSteps: track.node.matches(".steps") };
   $("timeline").setPointerCapture(event.pointerId);
 };
 
@@ -92,9 +103,13 @@ $("timeline").onpointermove = ({ clientX }) => {
 
 $("timeline").onpointerup = ({ clientX }) => {
   if (!drag) return;
-  const { timeAt, hasMoved } = drag;
+  const { timeAt, hasMoved, isOnSteps } = drag;
+  const time = timeAt(clientX);
   drag = null;
-  player.seek(timeAt(clientX), player.playing && !hasMoved);
+  const segment =
+    isOnSteps && !hasMoved && shown.value.segments.findLast(({ span }) => span[0] <= time && time <= span[1]);
+  if (segment) openSegment(segment, { play: true });
+  else player.seek(time, player.playing && !hasMoved);
 };
 
 $("timeline").onpointercancel = () => (drag = null);

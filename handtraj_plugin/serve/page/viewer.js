@@ -1,6 +1,6 @@
 // The draft's video on the screen, and the controls that play it or save a clip of it.
 
-import { guarded, once, say } from "./controls.js";
+import { download, guarded, once, say } from "./controls.js";
 import { amend, draft, open, opened, show } from "./draft.js";
 import { $, clock } from "./drawing.js";
 import { Player } from "./player.js";
@@ -70,9 +70,7 @@ async function saveClip() {
     const blob = await request(videoAddress("cut", draft.value, { start: span[0], end: span[1] }));
     const stem = video.replace(/^.*\/|\.[^.]*$/g, "");
     const words = `${question.slice(0, 60)} ${stem} ${Math.floor(span[0])}s`.match(/[\p{L}\p{N}]+/gu);
-    const href = URL.createObjectURL(blob);
-    Object.assign(document.createElement("a"), { href, download: `${words.join("-")}.mp4` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    download(blob, `${words.join("-")}.mp4`);
   } finally {
     say("cut", "Save as clip");
   }
