@@ -139,6 +139,8 @@ def _format(answer: dict[str, Any], with_files: bool) -> str:
         head = f"Not found ({how})." + " The best guesses:" * bool(lines)
     else:
         head = f"Found ({how}):" if answer["found"] else f"The best guesses ({how}; it cannot tell if it happened):"
+    for video, copies in answer.get("copies", {}).items():
+        lines.append(f"Copies of {_shown(video)}: {', '.join(map(_shown, copies))}")
     return "\n".join([answer["query"], *(f"  {line}" for line in [head, *lines])])
 
 

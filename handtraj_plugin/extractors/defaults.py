@@ -1,6 +1,7 @@
 """Default settings, apart from the code that uses them so that ``--help`` can show them without heavy imports."""
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+MULTILINGUAL_ENCODER = "google/siglip2-base-patch16-224"
 # Commits on Hugging Face. Other weights under the same name would not fit the features that are stored.
 REVISIONS = {
     DEFAULT_ENCODER: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",

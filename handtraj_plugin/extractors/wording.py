@@ -27,6 +27,7 @@ _PRONOUN = r"\b(?:it|them)\b"
 # Brief acts, with which a thing comes into the hands or leaves them.
 _TAKING = r"(?:taking|picking|grabbing|fetching|lifting|opening|unscrewing)\b"
 _LEAVING = r"(?:closing|shutting|sealing|dropping|leaving|(?:putting|placing|setting)(?!.* (?:on|onto|in|into) ))\b"
+_ASKING = rf"\s*(?:when|where|what|which|whom?|how|why|did|{_I}|\w+ing)\b|.*[?\N{{FULLWIDTH QUESTION MARK}}]\s*$"
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,15 @@ def plain_wording(text: str) -> Wording:
     description = as_description(text)
     is_taking, is_leaving = (re.match(pattern, description, re.IGNORECASE) for pattern in (_TAKING, _LEAVING))
     return Wording(description, EARLIER if is_taking else LATER if is_leaving else 0)
+
+
+def caption_words(text: str) -> int:
+    """The length of a caption or an instruction, such as "A man talks" or "Whisk the eggs".
+
+    It is 0 for what the wearer recalls: a question, "I whisked the eggs" or "whisking the eggs".
+    """
+    is_recalled = re.match(_ASKING, text, re.IGNORECASE | re.DOTALL) or as_description(text) != text
+    return 0 if is_recalled else len(text.split())
 
 
 def _simple(text: str, as_typed: str | None = None) -> Wording:

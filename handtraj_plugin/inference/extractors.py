@@ -15,7 +15,14 @@ import torch
 from ..checkpoints.features import feature_mismatch
 from ..errors import InputError
 from ..extractors.cache import OnPart, VideoCache
-from ..extractors.defaults import DEFAULT_ENCODER, DEFAULT_HAND_METHOD, DEFAULT_STEP_SEC, STRIDES, UNTRAINED_STRIDE
+from ..extractors.defaults import (
+    DEFAULT_ENCODER,
+    DEFAULT_HAND_METHOD,
+    DEFAULT_STEP_SEC,
+    MULTILINGUAL_ENCODER,
+    STRIDES,
+    UNTRAINED_STRIDE,
+)
 from ..extractors.encoders import FrozenEncoder, build_encoder
 from ..extractors.entries import Entries
 from ..extractors.hands import HandDetector, require_hand_finder
@@ -27,7 +34,7 @@ from ..fileio.folders import cache_dir, video_cache_dir
 from ..limits import MAX_QUERY_CHARS
 from ..structures import Clip, HandTrack, Query
 from ..structures.segments import distinct_steps
-from .unrelated import encode_unrelated
+from .references import References
 
 logger = logging.getLogger(__name__)
 
@@ -99,7 +106,7 @@ class FeatureExtractors:
         """The same settings and weights, for another model."""
         other = copy.copy(self)
         other.needs = needs
-        for name in ("encoder", "text_encoder", "detector", "cache", "shares_space", "unrelated"):
+        for name in ("encoder", "text_encoder", "detector", "cache", "shares_space", "references"):
             vars(other).pop(name, None)
         return other
 
@@ -168,11 +175,24 @@ class FeatureExtractors:
         return VideoCache(self._entries, self.encoder, self.step_sec, method, stride=self.stride)
 
     @functools.cached_property
-    def unrelated(self) -> np.ndarray:
-        """The embedding that confidence is judged against, where frames and text share a space."""
+    def references(self) -> References:
+        """What confidence and blank frames are judged against, where frames and text share a space."""
         folder = cache_dir() / "texts" if self.uses_disk else None
         with self._text_turn:
-            return encode_unrelated(self.text_encoder, folder)
+            return References.of(self.text_encoder, folder)
+
+    def unreadable(self, text: str) -> str | None:
+        """Why the encoder can make nothing of ``text``, or None if it can."""
+        if not any(map(str.isalnum, text)):
+            return f"the question {text!r} has no words"
+        with self._text_turn:
+            if text.isascii() or self.text_encoder.can_read(text):
+                return None
+        source = self.text_encoder.source
+        other = "" if source == MULTILINGUAL_ENCODER else f", or use --encoder {MULTILINGUAL_ENCODER}"
+        if other and self.needs:
+            other += " without this checkpoint"
+        return f"{source}: cannot read the script of {text!r}. Ask in English{other}"
 
     def embed(self, description: str) -> np.ndarray:
         """``(C,)``, in the frames' space."""

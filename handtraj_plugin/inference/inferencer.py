@@ -106,7 +106,8 @@ class NLQInferencer:
         A span is ``[start_sec, end_sec, score]``, and the best comes first. ``video`` is a video file, a folder, or a
         list of those; a file of stored features; or with ``data_root`` the names of its clips. ``hands`` is a
         hands file to use instead of the clip's own. ``report`` is an HTML page to write. ``cut`` is a folder in which
-        to save the spans, whose files are then listed as ``clips``.
+        to save the spans, whose files are then listed as ``clips``. Of several copies of a video one is searched, and
+        ``copies`` names the others.
         """
         texts, paths = checked_questions(questions), [video] if isinstance(video, str | os.PathLike) else list(video)
         if report is not None:
@@ -115,8 +116,11 @@ class NLQInferencer:
             require_writable(report, folder=False)
         if cut is not None:
             require_cut_folder(cut, paths if data_root is None else ())
+        if self._checkpoint is None and (why := next(filter(None, map(self._extractors.unreadable, texts)), None)):
+            raise InputError(why)  # before any video is encoded
         if self._checkpoint is None and self._last_clip is None and self._last_library is None:
             logger.warning(UNTRAINED_NOTE)
+        copies: dict[str, list[str]] = {}
         if hands is not None and (len(paths) > 1 or (data_root is None and os.path.isdir(paths[0]))):
             raise InputError("--hands is for one clip, not for a folder or several files")
         if data_root is not None or (len(paths) == 1 and not os.path.isdir(paths[0])):
@@ -133,10 +137,11 @@ class NLQInferencer:
             answers = library.ask_all(texts, self._refine)
             names = dict.fromkeys(moment.video for answer in answers for moment in answer.moments)
             clips = {name: library.clip(name, hands=report is not None) for name in names}
+            copies = {name: [str(library.videos[copy]) for copy in own] for name, own in library.copies.items()}
 
         videos = {name: clip.video.absolute() for name, clip in clips.items() if clip.video}
         files = {name: str(videos.get(name, paths[0] if data_root is None else name)) for name in clips}
-        results = [_result(text, answer, files) for text, answer in zip(texts, answers, strict=True)]
+        results = [_result(text, answer, files, copies) for text, answer in zip(texts, answers, strict=True)]
         if report is not None:
             note = f"Answers of {self._checkpoint.name}." if self._checkpoint else UNTRAINED_NOTE
             write_answers(report, texts, answers, clips, note)
@@ -246,11 +251,13 @@ class NLQInferencer:
         return self._last_clip[1]
 
 
-def _result(text: str, answer: Prediction, files: Mapping[str, str]) -> dict[str, Any]:
+def _result(text: str, answer: Prediction, files: Mapping[str, str], copies: Mapping[str, list[str]]) -> dict[str, Any]:
     spans = [[round(value, 4) for value in moment[1:]] for moment in answer.moments]
     videos = [files[moment.video] for moment in answer.moments]
     confidence = None if answer.confidence is None else round(answer.confidence, 3)
-    result = dict(query=text, spans=spans, videos=videos, found=answer.found, confidence=confidence)
+    result: dict[str, Any] = dict(query=text, spans=spans, videos=videos, found=answer.found, confidence=confidence)
+    if listed := {files[one.video]: copies[one.video] for one in answer.moments if one.video in copies}:
+        result["copies"] = listed
     order = dict(in_order=True, out_of_order=answer.out_of_order) if answer.in_order else {}
     return result | {"source": answer.source} | order
 

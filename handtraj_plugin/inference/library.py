@@ -21,6 +21,7 @@ from ..extractors.threads import device_turn
 from ..structures import Clip, HandTrack, Prediction
 from ..structures.segments import Segmentation
 from ..video.finding import existing_path, list_videos, videos_below
+from ..video.origin import Identity, identity
 from ..video.reader import recorded_at
 from .extractors import FeatureExtractors, checked_questions, checked_steps
 from .segmentation import Segmenter
@@ -55,6 +56,7 @@ class Library:
         self._loaded: Predictor | None = None
         self._clips: dict[str, Clip] = {}
         self._versions: dict[str, object] = {}  # of each file, when it was read
+        self._identities: dict[str, Identity] = {}
         self._hands: dict[str, HandTrack | None] = {}  # only where no cache on the disk has them
         self._working = threading.Lock()  # held while a video is encoded
         self._changing = threading.Lock()  # held for an instant, to replace or read the clips and the model together
@@ -68,6 +70,11 @@ class Library:
     def partial(self) -> dict[str, float]:
         """The videos that are indexed only in part, with the seconds that can be searched."""
         return {name: clip.grid.duration_sec for name, clip in self._clips.items() if clip.is_partial}
+
+    @property
+    def copies(self) -> dict[str, list[str]]:
+        """For each video that is there several times, the names of its copies. Those are left out of answers."""
+        return {name: others for name, *others in self._alike(self._clips) if others}
 
     @property
     def encoder(self) -> FrozenEncoder:
@@ -107,7 +114,7 @@ class Library:
         with device_turn(self._extractors.device):
             self._extractors.check()
             if keep and self.videos and self._extractors.shares_space:
-                _ = self._extractors.unrelated  # so that the first question does not wait for them
+                _ = self._extractors.references  # so that the first question does not wait for them
         with_hands = self._extractors.needs_hands or (hands and can_find_hands())
         if with_hands:
             _ = self._extractors.detector
@@ -143,7 +150,9 @@ class Library:
         texts = checked_questions(questions)
         predictor, clips = self._ready()
         with device_turn(self._extractors.device):
-            return predictor(clips.values(), predictor.read(texts), refine=refine)
+            originals = {name for name, *_ in self._alike(clips)}
+            searched = [clip for name, clip in clips.items() if name in originals]
+            return predictor(searched, predictor.read(texts), refine=refine)
 
     def segment(self, name: str, steps: Sequence[str]) -> Segmentation:
         """Every occurrence of each step in one indexed video, and the steps that it lacks."""
@@ -225,6 +234,13 @@ class Library:
             raise InputError(f"{self._paths[0]}: {cause}")
         return predictor, clips
 
+    def _alike(self, clips: dict[str, Clip]) -> list[list[str]]:
+        """The names of each video. The shortest leads, since copying makes "a (1).mp4" or "backup/a.mp4"."""
+        groups: dict[Identity, list[str]] = {}
+        for name in sorted(clips, key=lambda name: (clips[name].is_partial, len(name), name)):
+            groups.setdefault(self._identities[name], []).append(name)
+        return list(groups.values())
+
     def _list(self) -> dict[str, Path]:
         """A file or folder that was there at the start, and is gone now, has no videos."""
         return _named_videos([path for path in self._paths if os.path.exists(path)])
@@ -250,7 +266,7 @@ class Library:
 
         extractors, version = self._extractors, _version(video)
         if not self._is_whole(name):
-            self._versions[name] = version
+            self._versions[name], self._identities[name] = version, identity(video)
             on_part = None if extractors.needs_hands else show  # hands are known only at the end
             clip = extractors.encode(video, with_hands=with_hands, progress=progress, on_part=on_part)
             if with_hands and not extractors.uses_disk:

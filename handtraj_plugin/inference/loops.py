@@ -84,7 +84,8 @@ class _PredictorLoop:
             is_raised = wanted > spans_wanted(()) and not any(key.endswith("max_spans") for key in cfg.get(CHOSEN, ()))
             options: dict[str, Any] = dict(min_spans=wanted if is_raised else 0, in_order=self.in_order)
             with building(cfg):
-                self._predictor = Predictor(model, steps, extractors=self._extractors() if steps else None, **options)
+                extractors = self._extractors() if steps else None
+                self._predictor = Predictor(model, steps, extractors=extractors, skip_unreadable=True, **options)
         return self._predictor
 
     def _answer(self, inputs: dict[str, torch.Tensor], samples: Sequence[Any]) -> Sequence[Any]:
@@ -144,7 +145,7 @@ class _PredictorLoop:
         cause = f"pass '{kind}' with --encoder"
         if kind == DEFAULT_ENCODER:
             try:
-                _ = extractors.unrelated
+                _ = extractors.references
                 return extractors
             except InputError as error:
                 cause = str(error)

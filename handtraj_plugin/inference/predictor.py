@@ -1,9 +1,11 @@
 """The one way from clips and questions to predictions: a model, then its post-processors."""
 
 import heapq
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from ..datasets.collate import data_sample, nlq_collate, question_inputs
 from ..datasets.nlq_dataset import clip_results
 from ..errors import InputError
 from ..extractors.questions import as_description
-from ..extractors.wording import plain_wording
+from ..extractors.wording import caption_words, plain_wording
 from ..models import BaseLocalizer, ZeroShot
 from ..models.base import Inputs, clip_inputs
 from ..registry import TASK_UTILS, build
@@ -23,6 +25,8 @@ from ..structures.segments import Segmentation
 from .extractors import FeatureExtractors
 from .in_order import CANDIDATES, in_given_order
 from .segmentation import Segmenter
+
+logger = logging.getLogger(__name__)
 
 #: It is given the search too, for the question, the clips and the zero-shot model.
 PostProcessor = Callable[[Prediction, "Search"], Prediction]
@@ -41,6 +45,7 @@ class Predictor:
         pipeline: The test pipeline, for clips and questions that no data loader has prepared.
         min_spans: Raises the model's ``max_spans`` to this many.
         in_order: The queries of a call are steps in the order of doing, and are decoded together.
+        skip_unreadable: An untaught question that the encoder cannot read gets no answer, and is not an error.
     """
 
     def __init__(
@@ -52,10 +57,12 @@ class Predictor:
         pipeline: Compose | None = None,
         min_spans: int = 0,
         in_order: bool = False,
+        skip_unreadable: bool = False,
     ) -> None:
         self.model, self.extractors, self.in_order = model, extractors, in_order
-        self.pipeline = pipeline or Compose([])
+        self.pipeline, self.skip_unreadable = pipeline or Compose([]), skip_unreadable
         self.post_processors: list[PostProcessor] = [build(TASK_UTILS, config) for config in post_processors]
+        self._has_warned = False
 
         named = [one.zero_shot for one in self.post_processors if hasattr(one, "zero_shot")]
         self.zero_shot: ZeroShot = model if isinstance(model, ZeroShot) else next(iter(named), None) or ZeroShot()
@@ -88,6 +95,7 @@ class Predictor:
         for start in range(0, len(searches), _BATCH_QUERIES):
             batch = searches[start : start + _BATCH_QUERIES]
             for search, prediction in zip(batch, self.predict(self.model, batch, self.candidates), strict=True):
+                prediction = self._if_understood(prediction, search)
                 for post_processor in self.post_processors:
                     prediction = post_processor(prediction, search)
                 predictions.append(prediction)
@@ -116,11 +124,17 @@ class Predictor:
         """The model's work on the clip, which is done once. A data loader's ``inputs`` spare the pipeline."""
         if model not in clip.encoded:
             if model is self.zero_shot:
-                inputs = _frame_inputs(clip)
+                inputs = _frame_inputs(clip, self.blank_frames(clip.features))
             else:
                 inputs = model.data_preprocessor(dict(inputs=inputs or self._clip_inputs(clip)))["inputs"]
             clip.encoded[model] = model.encode(inputs) if model.encodes_once else inputs
         return clip.encoded[model]
+
+    def blank_frames(self, frames: np.ndarray) -> np.ndarray:
+        """``(T,)``: which of these show nothing, as far as the ``extractors`` can tell."""
+        if self.extractors is None:
+            return np.zeros(len(frames), bool)
+        return self.extractors.references.is_blank(frames, self.zero_shot.blank_margin)
 
     def prepared(self, clip: Clip) -> Clip:
         """The clip, encoded ahead of any question, and without the hands that are then no longer needed."""
@@ -149,9 +163,23 @@ class Predictor:
         if queries[0].embedding is not None:
             inputs["embeddings"] = torch.from_numpy(np.stack([query.embedding for query in queries]))  # type: ignore[misc]
         if model is self.zero_shot:
-            return inputs | dict(phases=torch.tensor([plain_wording(query.text).phase for query in queries]))
+            phases = [plain_wording(query.text).phase for query in queries]
+            words = [caption_words(query.text) for query in queries]
+            return inputs | dict(phases=torch.tensor(phases), caption_words=torch.tensor(words))
         inputs |= question_inputs([query.tokens for query in queries])  # type: ignore[misc]
         return model.data_preprocessor(dict(inputs=inputs))["inputs"]
+
+    def _if_understood(self, prediction: Prediction, search: "Search") -> Prediction:
+        """A model can be taught questions that the encoder cannot read, as it can any code. It cannot guess others."""
+        is_taught = self.model is not self.zero_shot and prediction.is_taught and not prediction.is_new
+        if is_taught or not search.unreadable:
+            return prediction
+        if not self.skip_unreadable:
+            raise InputError(search.unreadable)
+        if not self._has_warned:
+            logger.warning("Some questions get no answer. %s", search.unreadable)
+            self._has_warned = True
+        return replace(prediction.with_moments([]), timeline=None)
 
     def _answer(self, model: BaseLocalizer, clip: Clip, queries: Sequence[Query], count: int) -> list[Prediction]:
         questions, encoded = self.questions(model, queries), self.encoded(model, clip)
@@ -196,10 +224,17 @@ class Search:
     def __post_init__(self) -> None:
         self.indexed = self.clips  # as they were before any closer look
 
+    @cached_property
+    def unreadable(self) -> str | None:
+        """Why the encoder can make nothing of the question, if so."""
+        return self.predictor.extractors.unreadable(self.query.text) if self.predictor.extractors else None
+
     @property
     def has_zero_shot(self) -> bool:
         """Whether the question can be compared with the frames. Blank video says nothing."""
-        return self.query.embedding is not None and not all(clip.is_blank for clip in self.clips.values())
+        if self.query.embedding is None or self.unreadable:
+            return False
+        return not all(clip.is_blank for clip in self.clips.values())
 
     def about(self, description: str) -> "Search":
         """A search for a part of the question. Any but the whole needs the predictor's ``extractors``."""
@@ -207,7 +242,8 @@ class Search:
         if description != as_description(self.query.text):
             assert self.predictor.extractors is not None
             embedding = self.predictor.extractors.embed(description)
-        return replace(self, query=replace(self.query, text=description, embedding=embedding))
+        text = description if caption_words(self.query.text) else f"{description}?"  # a question's part is no caption
+        return replace(self, query=replace(self.query, text=text, embedding=embedding))
 
     def among(self, names: Iterable[str]) -> "Search":
         return replace(self, clips={name: self.clips[name] for name in names})
@@ -260,9 +296,10 @@ def _finished(prediction: Prediction, count: int | None) -> Prediction:
     return replace(prediction.with_moments(moments), by_clip=by_clip, grounds={}, **of_first)
 
 
-def _frame_inputs(clip: Clip) -> Inputs:
+def _frame_inputs(clip: Clip, is_blank: np.ndarray) -> Inputs:
     mask = torch.ones(1, len(clip.features), dtype=torch.bool)
-    return dict(video=_shared(clip.features), video_mask=mask, step_sec=torch.tensor([clip.grid.step_sec]))
+    inputs = dict(video=_shared(clip.features), video_mask=mask, step_sec=torch.tensor([clip.grid.step_sec]))
+    return inputs | dict(is_blank=torch.from_numpy(is_blank)[None])
 
 
 def _shared(features: np.ndarray) -> torch.Tensor:

@@ -60,7 +60,7 @@ class Session:
     def ask(self, question: str, *, refine: bool = True) -> dict[str, Any]:
         """Fingerprints are taken first, so that a moment is never given that of a file which has replaced its own."""
         contents = self.folder.contents()
-        answer = self.library.ask(question, refine=refine)
+        answer, copies = self.library.ask(question, refine=refine), self.library.copies
         lanes = {video: prediction_lanes(prediction) for video, prediction in answer.by_clip.items()}
         return {
             "question": question,
@@ -71,6 +71,7 @@ class Session:
             "searched": len(self.library.indexed),
             "moments": [
                 {"video": video, "content": contents[video], "span": [round(start, 2), round(end, 2)], "score": score}
+                | ({"copies": copies[video]} if video in copies else {})
                 for video, start, end, score in answer.moments
                 if video in contents
             ],

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from handtraj_plugin.extractors.wording import EARLIER, LATER, Wording, plain_wording, read_wording
+from handtraj_plugin.extractors.wording import EARLIER, LATER, Wording, caption_words, plain_wording, read_wording
 
 
 @pytest.mark.parametrize(
@@ -82,3 +82,9 @@ def test_any_words_leave_something_to_look_for(words):
 )
 def test_before_and_after_in_a_name_are_no_words_of_order(question):
     assert read_wording(question).anchor is None
+
+
+def test_only_captions_and_instructions_have_a_length():
+    recalled = ["When did I whisk the eggs", "whisking the eggs", "I whisked the eggs", "¿Dónde están mis llaves?"]
+    assert [caption_words(text) for text in recalled] == [0, 0, 0, 0]
+    assert [caption_words(text) for text in ("A man talks to the camera.", "Whisk the eggs")] == [6, 3]

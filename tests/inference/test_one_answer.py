@@ -117,14 +117,42 @@ def test_the_fallback_can_be_turned_off(match, root, siglip, tested, option):
     assert_same(tested(match, cfg_options=option), answers)
 
 
+def test_a_question_that_the_encoder_cannot_read_is_answered_only_if_it_was_taught(
+    match, root, siglip, tested, tmp_path
+):
+    question, refusal = "鍵はどこ?", "cannot read the script of '鍵はどこ.*--encoder google/siglip2-base"
+    with pytest.raises(InputError, match=refusal):
+        NLQInferencer(encoder=siglip)(tmp_path, ["red", question])  # before it looks for videos
+    with pytest.raises(InputError, match=f"{refusal}.* without this checkpoint"):
+        NLQInferencer(None, match, encoder=siglip, cfg_options={"model.fallback.max_wording": 0})(
+            "c", question, data_root=root
+        )
+    with pytest.raises(InputError, match="has no words"):
+        NLQInferencer(encoder=siglip)("c", "???", data_root=root)
+    assert NLQInferencer(encoder=siglip)("c", "the jalapeño", data_root=root)[0]["spans"]
+
+    own = shutil.copytree(root, tmp_path / "own", ignore=shutil.ignore_patterns("match"))
+    for split, clip in ("train", "a"), ("val", "c"):
+        with (own / f"annotations/{split}.csv").open("a", encoding="utf-8") as labels:
+            labels.write(f"\n{clip},{question},1,3\n")
+    extract_text(own, build_encoder(siglip))
+    *others, skipped = tested(untrained=True, data_root=own)
+    assert not skipped.moments and skipped.found is False and all(one.moments for one in others)
+    taught = apis.train("small/match", own, work_dir=own / "run", encoder=siglip, progress=False, cfg_options=BRIEFLY)
+    [answer] = NLQInferencer(None, taught, encoder=siglip)("c", question, data_root=own)
+    assert answer["source"] == "trained" and answer["spans"]
+
+
 def test_max_spans_holds_for_every_answer_or_is_refused(match, root, siglip, tested):
+    narrow = {"model.short_height": 0.0}  # or one span fills each of these short clips
     for predictions in (
         tested(match, cfg_options={"model.head.max_spans": 1}),
-        tested(untrained=True, cfg_options={"model.max_spans": 1}),
+        tested(untrained=True, cfg_options=narrow | {"model.max_spans": 1}),
     ):
         assert {len(one.spans_sec) for one in predictions} == {1}
-    assert max(len(one.spans_sec) for one in tested(untrained=True)) > 1
-    assert {len(one["spans"]) for one in asked(root, encoder=siglip, cfg_options={"model.max_spans": 1})} == {1}
+    assert max(len(one.spans_sec) for one in tested(untrained=True, cfg_options=narrow)) > 1
+    answers = asked(root, encoder=siglip, cfg_options=narrow | {"model.max_spans": 1})
+    assert {len(one["spans"]) for one in answers} == {1}
     with pytest.raises(InputError, match="'head'"):
         tested(untrained=True, cfg_options={"model.head.max_spans": 12})
 

@@ -193,10 +193,14 @@ def test_a_trained_model_takes_steps_in_order_across_files(root, folder):
 
 
 def test_a_probability_is_trusted_only_so_far():
-    seen, unseen, judge = Chances(is_right=0.2, is_there=0.9), Chances(is_right=0.2, is_there=0.5), Confidence().trained
+    seen, unseen, judge = (
+        Chances(is_right=0.2, is_there=0.9),
+        Chances(is_right=0.2, is_there=0.25),
+        Confidence().trained,
+    )
     assert [judge(0.8, chances, is_taught=True) for chances in (seen, unseen, None)] == [0.8, None, 0.8]
-    assert [judge(0.8, chances, is_taught=False) for chances in (seen, unseen, None)] == [0.2, 0.1, None]
-    assert judge(0.6, unseen, is_taught=True) == 0.1
+    assert [judge(0.8, chances, is_taught=False) for chances in (seen, unseen, None)] == [0.2, 0.05, None]
+    assert judge(0.6, unseen, is_taught=True) == 0.05
 
 
 def test_first_and_last_choose_among_the_likely_times_of_a_whole_folder(root, folder):

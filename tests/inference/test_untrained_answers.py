@@ -1,14 +1,16 @@
 """Words of order, refining and confidence, on videos of plain colours."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 from handtraj_plugin import NLQInferencer
-from handtraj_plugin.extractors.encoders import build_encoder
+from handtraj_plugin.extractors.encoders import FrozenEncoder, build_encoder
 from handtraj_plugin.fileio.predictions import read_predictions
 from handtraj_plugin.inference.post_processors.confidence import Confidence, Evidence
+from handtraj_plugin.inference.references import BLANK
 
 pytest_plugins = ["tests.media"]
 
@@ -48,7 +50,7 @@ def test_words_of_order_choose_among_the_times(ask, video):
 def test_files_are_ordered_by_recording_time_and_else_by_name(ask, tmp_path, write_video):
     def videos(folder, times):
         for name, time in times.items():
-            letters = "..gg.rr." if name == "9" else "..rr.."
+            letters = {"1": "..rr..", "9": "..gg.rr.", "10": "..rr..."}[name]
             frames = [np.full((32, 48, 3), [220 * (one == c) for c in "rgb"], np.uint8) for one in letters]
             tags = {"creation_time": f"2024-05-01T{time}:00Z"} if time else {}
             write_video(tmp_path / folder / f"{name}.mp4", frames, 2 * np.arange(len(frames)), tags=tags)
@@ -104,7 +106,54 @@ def test_steps_in_order(handtraj, video, colours):
 
 
 def test_a_longer_search_needs_more_evidence():
-    rule, weak = Confidence(), Evidence(margin=0.05, spread=0.02)
+    rule, weak = Confidence(), Evidence(margin=0.07, spread=0.02)
     assert rule.calibrated(weak, 300).is_right > rule.found_from > rule.calibrated(weak, 100 * 3600).is_right
     assert rule.calibrated(Evidence(1, 1), 300).is_right == pytest.approx(rule.most)
     assert rule.calibrated(weak._replace(is_thing=True), 300) > rule.calibrated(weak, 300)
+
+
+class Faint(FrozenEncoder):
+    """As in real encoders, a fit is a small cosine, and a black frame fits every text better than a wrong one."""
+
+    def encode_frames(self, frames):
+        colours = np.stack([frame.mean((0, 1)) / 220 for frame in frames])
+        return np.c_[colours, colours.max(1) < 0.1, np.full(len(frames), 5), np.zeros(len(frames))]
+
+    def embed_texts(self, texts):
+        named = [[colour in text.split() for colour in ("red", "green", "blue")] for text in texts]
+        dark = [3.0 if text == BLANK else 1.5 if any(own) else 0.0 for text, own in zip(texts, named, strict=True)]
+        return np.c_[2 * np.array(named), dark, np.zeros(len(texts)), np.ones(len(texts))]
+
+
+def test_black_frames_are_never_found(tmp_path, colour_video):
+    ask = NLQInferencer(encoder=Faint("faint"))
+    green, red = ask(colour_video(tmp_path / "day/a.mp4", "bb...gg...bb"), ["green", "red"])
+    assert green["found"] and green["spans"][0][:2] == pytest.approx([10, 14], abs=0.6)
+    for start, end, _ in green["spans"] + red["spans"]:
+        assert not any(start < time < end for time in (5, 9, 15, 19))
+
+    [dark] = ask(colour_video(tmp_path / "day/b.mp4", "..."), "green")
+    assert (dark["found"], dark["spans"]) == (False, [])
+    assert {name[-5:] for name in ask(tmp_path / "day", "red")[0]["videos"]} == {"a.mp4"}
+
+
+def test_a_clip_of_one_thing_is_found_whole(ask, tmp_path, colour_video):
+    for colour in "rgb":
+        colour_video(tmp_path / f"day/{colour}.mp4", 3 * colour)
+    for place in tmp_path / "day", tmp_path / "day/g.mp4":
+        [answer] = ask(place, "green")
+        assert answer["found"] and answer["videos"][0].endswith("g.mp4")
+        assert answer["spans"][0][:2] == pytest.approx([0, 6], abs=0.2)
+    assert not ask(tmp_path / "day/r.mp4", "green")[0]["found"]
+
+
+def test_copies_of_a_video_answer_once_and_are_named(handtraj, colours, tmp_path, colour_video, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    video, copies = colour_video(tmp_path / "day/z.mp4", "rrggrr"), [f"day/z ({n}).mp4" for n in range(1, 6)]
+    colour_video(tmp_path / "day/other.mp4", "bbbgbb")
+    for name in copies:
+        shutil.copy(video, name)
+    [answer] = json.loads(handtraj("ask", "day", "green", "--json", *colours)[1])
+    assert answer["videos"][:2] == [str(video), str(tmp_path / "day/other.mp4")]
+    assert answer["copies"] == {str(video): [str(tmp_path / name) for name in copies]}
+    assert "Copies of " in (out := handtraj("ask", "day", "green", *colours)[1]) and out.count("z (1).mp4") == 1

@@ -52,6 +52,10 @@ class FrozenEncoder:
         """``(len(texts), C)`` vectors in the frames' space, for answers without a trained model."""
         raise NoTextSide(f"{self.source}: cannot compare text with video, so it answers only with a --checkpoint")
 
+    def can_read(self, text: str) -> bool:
+        """Whether ``text`` is in a script that it knows."""
+        return True
+
     @property
     def methods(self) -> tuple[str, ...]:
         """The ways in which ``encode_frames_by`` makes features, the default first. "exact" is ``encode_frames``."""

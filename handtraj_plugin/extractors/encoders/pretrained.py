@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -69,6 +70,18 @@ class TransformersEncoder(FrozenEncoder):
         return {
             name: value for name, value in vars(self).items() if name not in ("_loaded", "_device", "_frames_dtype")
         }
+
+    def can_read(self, text: str) -> bool:
+        """Whether its vocabulary has half of the letters. The others become single bytes, or one unknown token."""
+        text, tokenizer = unicodedata.normalize("NFKC", text).lower(), self._tokenizer
+        with _TOKENIZING:
+            ids = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+            known = "".join(tokenizer.decode([token], skip_special_tokens=True) for token in ids)
+        return 2 * sum(map(str.isalnum, known)) >= max(1, sum(map(str.isalnum, text)))
+
+    @property
+    def _tokenizer(self) -> Any:
+        return self._once("tokenizer", lambda: self._pretrained("AutoTokenizer", TOKENIZER))
 
     def _pixels(self, frames: Sequence[np.ndarray]) -> torch.Tensor:
         return self._once("pixels", lambda: Pixels(self.source))(frames)
@@ -153,7 +166,7 @@ class TwoTowerEncoder(TransformersEncoder):
 
     def _run_text(self, texts: Sequence[str]) -> tuple[np.ndarray, list[int], np.ndarray]:
         """States after the final norm, how many of each text's are not padding, and the texts' embeddings."""
-        model, tokenizer = self._model, self._once("tokenizer", lambda: self._pretrained("AutoTokenizer", TOKENIZER))
+        model, tokenizer = self._model, self._tokenizer
         with _TOKENIZING:
             tokens = tokenizer(
                 [text.lower() for text in texts],

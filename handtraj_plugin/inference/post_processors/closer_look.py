@@ -77,4 +77,5 @@ def _filled(search: Search, name: str, gaps: list[int]) -> Clip:
         added = extractors.frames_at(clip.video, grid.to_seconds(np.array(gaps) + 0.5).tolist())
     else:
         added = frames.frames[:0]
-    return replace(clip, encoded=clip.encoded | {search.predictor.zero_shot: [frames.with_between(gaps, added)]})
+    filled = frames.with_between(gaps, added, search.predictor.blank_frames(added))
+    return replace(clip, encoded=clip.encoded | {search.predictor.zero_shot: [filled]})

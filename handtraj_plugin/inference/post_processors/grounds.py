@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...extractors.wording import plain_wording
-from ...models.zero_shot.model import SampledFrames, unit
+from ...models.zero_shot.frames import SampledFrames
+from ...models.zero_shot.model import Sought
 from ...structures import Moment, Prediction, TimeGrid
 from ..predictor import Search
 
@@ -24,11 +24,14 @@ def frames_of(search: Search, name: str, *, indexed: bool = False) -> tuple[Samp
     return frames, frames.grid(clip.grid)
 
 
+def sought_in(part: Search) -> Sought:
+    [sought] = Sought.of(part.predictor.questions(part.predictor.zero_shot, [part.query]))
+    return sought
+
+
 def curve_of(part: Search, name: str) -> tuple[np.ndarray, TimeGrid]:
-    assert part.query.embedding is not None
     frames, grid = frames_of(part, name)
-    phase = plain_wording(part.query.text).phase
-    return part.predictor.zero_shot.curve(frames, grid, unit(part.query.embedding), phase), grid
+    return part.predictor.zero_shot.curve(frames, grid, sought_in(part)), grid
 
 
 def peak_sec(part: Search, moment: Moment) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...extractors.wording import EARLIER, LATER, Wording, plain_wording, read_wording
-from ...models.zero_shot.peaks import usual_level
 from ...registry import TASK_UTILS
 from ...structures import UNTRAINED, Moment, Prediction
 from ...structures.prediction import Grounds
@@ -111,8 +110,8 @@ class WordsOfOrder:
         return prediction.with_moments(moments)
 
     def _again_score(self, part: Search, best: Moment) -> float:
-        usual = usual_level(curve_of(part, best.video)[0])
-        return min(best.score, usual + self.again_height * (best.score - usual))
+        height = part.predictor.zero_shot.height(*curve_of(part, best.video), best.score)
+        return best.score - (1 - self.again_height) * height
 
 
 def _picked(moments: Sequence[Moment], pick: int, least_score: float, chronology: Chronology) -> list[Moment]:

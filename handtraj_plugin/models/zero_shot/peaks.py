@@ -1,16 +1,19 @@
 """Curves over time, and the spans that their peaks cover."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 
-def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
-    """Gaussian smoothing over ``sigma`` rows. The first and last values are taken to go on."""
+def gaussian(sigma: float) -> np.ndarray:
+    """A window over ``sigma`` rows, whose middle is 1."""
     reach = int(3 * sigma + 0.5)
-    window = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-6)) ** 2)
-    padded = np.concatenate([values[:1].repeat(reach), values, values[-1:].repeat(reach)])
-    return np.convolve(padded, window / window.sum(), "valid")
+    return np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-6)) ** 2)
+
+
+def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
+    """Gaussian smoothing over ``sigma`` rows. Near the ends, it is the mean of the rows that there are."""
+    window = gaussian(sigma)
+    own = slice(len(window) // 2, len(window) // 2 + len(values))
+    return np.convolve(values, window)[own] / np.convolve(np.ones(len(values)), window)[own]
 
 
 def rises(values: np.ndarray, reach: int) -> np.ndarray:
@@ -23,33 +26,38 @@ def rises(values: np.ndarray, reach: int) -> np.ndarray:
     return after - before
 
 
-def usual_level(curve: np.ndarray) -> float:
-    """The median, or the mean if that is lower, as it is where a peak fills most of the curve."""
-    return float(min(np.median(curve), curve.mean()))
-
-
-def peak_spans(curve: np.ndarray, depth: float) -> Iterator[tuple[int, float, float]]:
-    """Each peak's row, and the start and end of its span in rows, the highest peak first.
-
-    A span ends where the curve has fallen by the share ``depth`` of the peak's height above the usual. One that would
-    touch a better span is that span's shoulder, and is left out. At the curve's ends a span goes on for one more row.
-    """
-    usual, free = usual_level(curve), np.ones(len(curve), bool)
+def summits(curve: np.ndarray) -> list[int]:
+    """The rows of the local maxima, the highest first."""
     padded = np.pad(curve, 1, constant_values=-np.inf)
-    summits = np.flatnonzero((curve >= padded[:-2]) & (curve >= padded[2:]))
-    for peak in summits[np.argsort(-curve[summits], kind="stable")]:
-        if not free[peak]:
-            continue
-        level = curve[peak] - depth * abs(curve[peak] - usual)
-        outside = np.flatnonzero(~np.pad(free & (curve >= level), 1)) - 1
-        before, after = outside[outside < peak].max(), outside[outside > peak].min()
-        is_shoulder = not free[max(before, 0) : after + 1].all()
-        free[before + 1 : after] = False
-        if not is_shoulder:
-            yield int(peak), _crossing(curve, level, before, before + 1), _crossing(curve, level, after, after - 1)
+    rows = np.flatnonzero((curve >= padded[:-2]) & (curve >= padded[2:]))
+    return rows[np.argsort(-curve[rows], kind="stable")].tolist()
 
 
-def _crossing(curve: np.ndarray, level: float, outside: int, inside: int) -> float:
-    if not 0 <= outside < len(curve):
+def extent(excess: np.ndarray, peak: int, free: np.ndarray, drop: float) -> tuple[int, int]:
+    """The first and last of the ``free`` rows around ``peak`` that have the largest sum of ``excess``.
+
+    This is BLAST's X-drop extension: a dip is crossed unless it costs more than the share ``drop`` of the sum so far.
+    So a long span outlasts some noise, and two spans with a clear gap stay apart.
+    """
+    first = last = peak
+    for _ in range(2):  # what one side has gained may carry the other over a dip
+        first = peak - _reach(excess[:peak][::-1], free[:peak][::-1], excess[peak : last + 1].sum(), drop)
+        last = peak + _reach(excess[peak + 1 :], free[peak + 1 :], excess[first : peak + 1].sum(), drop)
+    return first, last
+
+
+def crossing(excess: np.ndarray, inside: int, outside: int) -> float:
+    """Where ``excess`` passes zero between two neighbouring rows. At the curve's ends, it goes on for one more row."""
+    if not 0 <= outside < len(excess):
         return float(outside)
-    return float(np.interp(level, curve[[outside, inside]], [outside, inside]))
+    if not excess[outside] < 0 <= excess[inside]:
+        return (inside + outside) / 2
+    return float(np.interp(0, excess[[outside, inside]], [outside, inside]))
+
+
+def _reach(excess: np.ndarray, free: np.ndarray, gained: float, drop: float) -> int:
+    """How many of these rows, from the first on, are added to a span whose sum is ``gained``."""
+    sums = gained + np.concatenate([[0], np.cumsum(excess)])
+    goes_on = free & (sums >= (1 - drop) * np.maximum.accumulate(sums))[1:]
+    stop = np.append(goes_on, False).argmin()
+    return int(sums[: stop + 1].argmax())

@@ -34,13 +34,13 @@ function confidenceWords({ confidence }, rank) {
 const openMoment = (moment, options) => open(sameOccurrence(moment) ?? moment, options);
 
 function momentItem(moment, rank) {
-  const { video, span, sureness, source } = moment;
+  const { video, span, sureness, source, copies } = moment;
   const src = videoAddress("frame", moment, { time: (span[0] + span[1]) / 2 });
   const image = $("moments").querySelector(`img[src="${CSS.escape(src)}"]`);
   const right = badge("answer", "Labelled");
   const words = [
     element("b", "", `${rank + 1}. ${range(span)} `, right),
-    element("span", "about where", video),
+    element("span", "about where", copies ? `${video} (copies: ${copies.join(", ")})` : video),
     element("span", "about sureness", sureness),
     element("span", "about source", `From the ${source} model`),
   ];
