@@ -119,6 +119,8 @@ def test_a_boris_project_has_a_state_for_each_step(tmp_path):
         ("steps.txt", "\ufeffwash, then dry\r\n\r\n  stir \r\nStir.\r\n"),
         ("steps.txt", "Steps:\n1. wash, then dry\n2)\tstir"),
         ("steps.csv", 'step,\n"wash, then dry",\nstir,\n'),
+        ("steps.csv", "Our protocol\n\nNo.;Step;Notes\n1;wash, then dry;twice\n2;stir;\n"),
+        ("steps.csv", '"wash,\nthen dry"\nstir\n'),
         ("labels.txt", "video;label;start;end\na;wash, then dry;1;2\na;stir;2;3\nb;stir;none;\n"),
     ],
 )
@@ -128,7 +130,9 @@ def test_steps_as_people_write_them(tmp_path, name, text):
     assert steps == ["wash, then dry", "stir"] and len(labels) == 3 * name.startswith("labels")
 
 
-@pytest.mark.parametrize("text", ["", "\n \n", "video,what,start,end\na,stir,1,2\n", "clip;what\na;stir\n"])
+@pytest.mark.parametrize(
+    "text", ["", "\n \n", "video,what,start,end\na,stir,1,2\n", "clip;what\na;stir\n", "step,what\n1,stir\n"]
+)
 def test_a_table_that_is_not_understood_is_no_list_of_steps(tmp_path, text):
     (path := tmp_path / "steps.csv").write_text(text)
     with pytest.raises(InputError, match=r"steps\.csv: "):
