@@ -30,3 +30,20 @@ class TimeGrid:
         """``(T, samples_per_step)`` evenly spaced times, centred on each row's own."""
         offsets = (np.arange(samples_per_step) + 0.5) / samples_per_step - 0.5
         return self.to_seconds(np.arange(self.num_steps)[:, None] + offsets)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutGrid(TimeGrid):
+    """What is left of a grid after rows were cut out of it. Times stay those of the whole clip."""
+
+    rows: tuple[int, ...]  # the rows that are left, rising
+
+    def to_seconds(self, steps: Any) -> np.ndarray:
+        steps = TimeGrid(self.num_steps, 1.0).to_seconds(steps)
+        nearest = np.rint(np.nan_to_num(steps)).clip(0, self.num_steps - 1).astype(int)
+        return super().to_seconds(np.take(self.rows, nearest) + steps - nearest)
+
+    def to_steps(self, seconds: np.ndarray) -> np.ndarray:
+        """A time that was cut out falls on the seam."""
+        edges = np.add.outer(self.rows, [-0.5, 0.5]).ravel()
+        return np.interp(super().to_steps(seconds), edges, np.add.outer(np.arange(self.num_steps), [-0.5, 0.5]).ravel())

@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mmcv.transforms import Compose, KeyMapper
 
+from handtraj_plugin.datasets.collate import nlq_collate
+from handtraj_plugin.datasets.nlq_dataset import clip_results
 from handtraj_plugin.datasets.transforms import (
+    CutAnswers,
     DropHands,
     GazePoint,
     HandKinematics,
@@ -160,6 +165,26 @@ def test_a_hands_summary_has_its_direction_and_not_its_size_in_its_shape():
     assert not forward["hands"][:, 0].any()
     assert forward["hands"][1, 1, 25] == pytest.approx(-back["hands"][1, 1, 25], abs=1e-4) != 0
     np.testing.assert_allclose(large["hands"][:, 1, 3:21], forward["hands"][:, 1, 3:21], atol=1e-3)
+
+
+def test_a_cut_question_loses_every_answer_and_the_rest_stays_aligned():
+    np.random.seed(0)
+    answers = {"a": [[2.25, 4.25], [20.25, 22.25]], "b": [[4.25, 9.25]], "c": [[12.25, 13.25]]}
+    queries = [Query(clip_uid="c", annotation_uid=text, query_idx=0, text=text) for text in answers]
+    queries = [replace(query, span_sec=span) for query in queries for span in answers[query.text]]
+    counts = set()
+    for _ in range(30):
+        results = clip_results(queries, np.arange(60.0)[:, None] / 2, [np.ones((1, 1))] * 4, 0.5)
+        out = HandLandmark()(CutAnswers(max_share=1)(results | dict(hand_track=clock(np.arange(900) / 25))))
+        times = out["video"][:, 0]
+        np.testing.assert_allclose(out["hands"][:, 21, 0], times, atol=0.021)
+        spans = nlq_collate([out])["inputs"]["spans"].numpy()
+        for query, (start, end) in zip(queries, spans, strict=True):
+            shown = np.flatnonzero((times > query.span_sec[0]) & (times < query.span_sec[1]))
+            assert (start, end) == (shown[0] - 0.5, shown[-1] + 0.5) if len(shown) else np.isnan(start)
+        assert np.isnan(spans[0, 0]) == np.isnan(spans[1, 0])
+        counts.add(np.isnan(spans[1:, 0]).sum())
+    assert counts == {0, 1, 2, 3}
 
 
 def test_a_time_warp_keeps_every_answer_and_takes_a_clip_without_any():

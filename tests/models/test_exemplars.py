@@ -44,6 +44,15 @@ def test_one_example_is_found_again_in_another_order_and_scene_and_by_similar_wo
     assert unrelated.std(1).mean() < curves.std(1).mean()
 
 
+def test_an_answer_that_is_cut_out_of_one_batch_is_not_forgotten():
+    memory = Exemplars(video_dim=64, text_dim=64)
+    teach(memory, [0, 1])
+    before, (frames, mask) = memory.prototypes.clone(), clip([1])
+    shown, nowhere = Frames.of(dict(video=frames, video_mask=mask)), torch.full((1, 2), torch.nan)
+    memory.observe(shown, torch.tensor([0]), nowhere, WORDS[:1], torch.tensor([zlib.crc32(b"clip_0")]))
+    assert torch.equal(memory.prototypes, before)
+
+
 @pytest.mark.parametrize(
     "lessons, least, most", [([[0, 2, 3], [1, 4, 5]], 0.6, 3 / 4), ([[0, 1, 2], [3, 4, 5]], 0.3, 3 / 7)]
 )

@@ -8,6 +8,7 @@ from mmcv.transforms import BaseTransform
 from ...registry import TRANSFORMS
 from ...structures import NUM_JOINTS, TimeGrid
 from ...structures.resampling import bursts
+from ...structures.time_grid import CutGrid
 
 
 @TRANSFORMS.register_module()
@@ -55,6 +56,44 @@ class RandomTimeWarp(BaseTransform):
         rows = first + speed * np.arange(math.ceil((last - first) / speed) + 1)
         results["video"] = results["video"][np.rint(rows).astype(int).clip(max=last_row)]
         results["grid"] = TimeGrid(len(rows), grid.step_sec * speed, float(grid.to_seconds(first)))
+        return results
+
+
+@TRANSFORMS.register_module()
+class CutAnswers(BaseTransform):
+    """Cuts all the answers of some questions out of the clip, so that a model learns what a skipped step looks like.
+
+    Changes ``grid`` and ``video``, and takes the answers that are gone out of ``spans_sec`` and ``other_spans_sec``.
+    Put it after ``RandomTimeWarp``, and before the transforms that align streams to the grid.
+
+    Args:
+        prob: The share of clips that are cut.
+        max_share: Each of a clip's questions is cut with one chance, which is drawn between 0 and this.
+    """
+
+    def __init__(self, *, prob: float = 0.8, max_share: float = 0.5) -> None:
+        self.prob, self.max_share = prob, max_share
+
+    def transform(self, results: dict) -> dict:
+        if np.random.rand() >= self.prob:
+            return results
+        grid, share = results["grid"], np.random.uniform(0, self.max_share)
+        answers = [np.vstack(own) for own in zip(results["spans_sec"], results["other_spans_sec"], strict=True)]
+        rows = np.arange(grid.num_steps)
+        touched = [(rows + 0.5 > own[:, :1]) & (rows - 0.5 < own[:, 1:]) for own in map(grid.to_steps, answers)]
+
+        is_kept = np.ones(grid.num_steps, bool)
+        for own in {query.question_key: own for query, own in zip(results["queries"], touched, strict=True)}.values():
+            if np.random.rand() < share:
+                is_kept &= ~own.any(0)
+        if is_kept.all() or is_kept.sum() < 2:
+            return results
+
+        left = [spans[(own & is_kept).any(1)] for spans, own in zip(answers, touched, strict=True)]
+        results["spans_sec"] = np.array([spans[0] if len(spans) else (np.nan, np.nan) for spans in left])
+        results["other_spans_sec"] = [spans[1:] for spans in left]
+        results["video"] = results["video"][is_kept]
+        results["grid"] = CutGrid(int(is_kept.sum()), grid.step_sec, grid.start_sec, rows=tuple(rows[is_kept].tolist()))
         return results
 
 

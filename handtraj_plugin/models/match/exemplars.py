@@ -127,6 +127,9 @@ class Exemplars(nn.Module):
         places = torch.where(is_known, places, oldest[(~is_known).cumsum(0) - 1])
         places = places[(ids[:, None] == ids).byte().argmax(1)]
         self.ages.index_fill_(0, places, 0)
+        is_cut = is_known & (lengths == 0)  # out of its clip, for this batch only
+        prototypes = torch.where(is_cut[:, None], self.prototypes[places], prototypes)
+        lengths = torch.where(is_cut, self.lengths[places], lengths)
         for kept, new in (
             (self.prototypes, prototypes),
             (self.questions, questions),
