@@ -11,13 +11,13 @@ from mmengine.config import Config
 
 from ..checkpoints.differences import Difference, differences
 from ..checkpoints.features import features_of
-from ..checkpoints.record import components, record_of, stored_record, type_of
+from ..checkpoints.record import components, record_of, registered, stored_record, type_of
 from ..errors import InputError
 from ..fileio.arrays import reading
 from ..models.options import FREE, WEIGHTLESS
-from ..registry import MODELS, TASK_UTILS
+from ..registry import MODELS, TASK_UTILS, TRANSFORMS
 from .config import CHOSEN, ConfigSource, load_config, set_feature_widths
-from .recorded_config import check_option, check_size, recorded_config
+from .recorded_config import check_option, check_size, is_augmentation, recorded_config
 
 _NOT_ADOPTED = re.compile(r".*\.(shuffle_hands|presence_only|data_prefix\..*)")  # controls, and what the data is
 _PLACES = dict(
@@ -54,6 +54,7 @@ def fit_config(
     What ``--cfg-options`` set stays. Other parts, and a control taken for a real model or the reverse, are refused.
     With ``again``, the user's choices have been reported already.
     """
+    left_out = _leave_out_new_augmentation(cfg, checkpoint["meta"]) if resuming else []
     given = record_of(cfg)
     stored = stored_record(checkpoint["meta"], given)
     parts = "model", "post_processors", "dataset", *["training"] * resuming
@@ -76,11 +77,24 @@ def fit_config(
         if "state_dict" in checkpoint and any(one.key.startswith("model.") for one in adopted):
             set_feature_widths(cfg, features_of(checkpoint))
             check_size(cfg.model.to_dict(), checkpoint)
-    if adopted:
+    if adopted := left_out + adopted:
         logger.warning("%s: was trained with %s. Using the checkpoint's settings.", path, _listed(adopted))
     if chosen and not again:
         logger.warning("%s: was trained with %s. Using those of --cfg-options.", path, _listed(chosen))
     return adopted
+
+
+def _leave_out_new_augmentation(cfg: Config, meta: Mapping[str, Any]) -> list[Difference]:
+    """A run goes on without the random changes that its config has gained since it began."""
+    stored = stored_record(meta).get("training", {}).get("pipeline")
+    if stored is None or _is_chosen("training.pipeline", cfg):
+        return []
+    given, known = list(cfg.train_dataloader.dataset.get("pipeline", ())), list(map(type_of, stored))
+    kept = [one for one in given if type_of(one) in known or not is_augmentation(registered(TRANSFORMS, type_of(one)))]
+    if len(kept) == len(given):
+        return []
+    cfg.train_dataloader.dataset.pipeline = kept
+    return [Difference("training.pipeline", stored, given)]
 
 
 def _listed(found: list[Difference]) -> str:

@@ -74,13 +74,17 @@ def _refuse(key: str, value: Any, cause: str) -> InputError:
     )
 
 
+def is_augmentation(component: Any) -> bool:
+    return getattr(component, "__module__", "").endswith(".augment")
+
+
 def check_option(key: str, value: Any, registry: Registry = MODELS) -> None:
     name = key.rpartition(".")[2]
     if name == "type":
         component = registered(registry, value)
         if component is None:
             raise _refuse(key, value, f"is not registered in {SCOPE}")
-        if component.__module__.endswith(".augment"):
+        if is_augmentation(component):
             raise _refuse(key, value, "is for training")
     elif name == "_scope_":
         if value != SCOPE:

@@ -99,6 +99,7 @@ def test_a_version_1_match_run_resumes_into_a_file_that_can_be_handed_on(samples
     stored = torch.load(last, weights_only=True)
     assert stored["meta"]["epoch"] == 13 and stored["meta"]["record"]["model"]["backbone"]["token_weight"] == 0
     assert "private" not in stored and not any("exemplars" in name for name in stored["state_dict"])
+    assert "CutAnswers" not in str(stored["meta"]["record"]["training"])  # which its config has gained since
     assert run_test(last, data_root=root, progress=False)["overall"]["R1@0.3"] > 60
 
 
