@@ -78,7 +78,8 @@ def own_root(data_root, tmp_path):
 @pytest.fixture(scope="session")
 def tiny():
     """Options that make a small config tiny."""
-    return {"model.backbone.width": 16, "model.backbone.pyramid_blocks": 2, "train_cfg.max_epochs": 1}
+    short = {"train_cfg.max_epochs": 1, "train_dataloader.batch_sampler.min_batches": 1}
+    return {"model.backbone.width": 16, "model.backbone.pyramid_blocks": 2} | short
 
 
 @pytest.fixture(scope="session")
@@ -90,8 +91,8 @@ def tiny_flags(tiny):
 def checkpoint(data_root, tiny, samples, tmp_path_factory):
     """The ``last.pth`` of a tiny ``small/handtraj`` that answers many of ``data_root``'s questions, some by the hands.
 
-    Learning that takes a minute, so its one epoch starts from weights that learnt on other generated clips: those of
-    ``v1/learned.pth``, after two more epochs on the same clips with the mended hand branch.
+    Learning that takes half a minute, so its one epoch starts from ``learned.pth``: the weights after five epochs at
+    the same size on ``generate(seed=1)``, with a rate of 6e-3.
     """
     from handtraj_plugin.apis import train
 

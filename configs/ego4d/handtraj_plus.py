@@ -9,7 +9,12 @@ model = dict(
         hands=dict(num_landmarks=2, in_dim=122 + 63 * landmarks["samples_per_step"], leads=None, enlarge=False)
     ),
     neck=dict(gate="step", unseen_key=False),
-    head=dict(rank_weight=1.0),
+    head=dict(rank_weight=1.0, max_iou=0.3),
+    # As in small/, but made to begin with GroundNLQ's pretrained answers. From scratch, set standardise=True too.
+    saliency_weight=3.0,
+    saliency_start=0.0,
+    prior_width=32,
+    text_dropout=0.2,
 )
 train_dataloader = dict(
     dataset=dict(pipeline=[landmarks, dict(type="RandomHandView"), dict(type="DropHands"), kinematics])

@@ -7,6 +7,7 @@ _base_ = [
     "../_base_/runtime.py",
 ]
 
+model = dict(prior_width=32)  # it has work only where frames and text share a space
 post_processors = [dict(type="Confidence")]  # which changes no span
 train_dataloader = dict(
     batch_size=32,  # at most: a batch is one clip's queries

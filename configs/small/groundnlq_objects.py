@@ -6,5 +6,5 @@ model = dict(
     neck=dict(type="GatedTrajectoryFusion", num_blocks=1),
 )
 objects = dict(type="ObjectFeatures", allow_missing=True)
-train_dataloader = dict(dataset=dict(pipeline=[dict(type="RandomTimeWarp"), objects]))
+train_dataloader = dict(dataset=dict(pipeline=[*_base_.train_dataloader.dataset.pipeline, objects]))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[objects]))

@@ -10,12 +10,10 @@ model = dict(
     ),
     neck=dict(gate="step", unseen_key=False, num_blocks=1),
 )
-optim_wrapper = dict(optimizer=dict(lr=2e-3))
 train_dataloader = dict(
-    batch_size=8,
     dataset=dict(
         pipeline=[
-            dict(type="RandomTimeWarp", stretch=1.25),
+            dict(type="RandomTimeWarp", stretch=1.2),
             landmarks,
             dict(type="RandomHandView"),
             dict(type="DropHands"),

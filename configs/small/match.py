@@ -5,7 +5,7 @@ _base_ = "../ego4d/match.py"
 model = dict(
     backbone=dict(width=192, video_dropout=0.5, channel_dropout=0.6, token_weight=0.3),
     head=dict(step_weight=1.5, absent_weight=0.5),  # with CutAnswers, these teach what a pause and a skipped step are
-    exemplars=dict(capacity=1024),
+    exemplars=dict(capacity=1024, reach_power=2.0),
     prior_weight=0.7,
 )
 post_processors = [
@@ -16,7 +16,7 @@ post_processors = [
 ]
 train_dataloader = dict(
     num_workers=0,
-    batch_sampler=dict(min_batches=8),
+    batch_sampler=dict(min_batches=8, max_batches=128),
     dataset=dict(pipeline=[*_base_.train_dataloader.dataset.pipeline, dict(type="CutAnswers")]),
 )
 val_dataloader = test_dataloader = dict(num_workers=0)

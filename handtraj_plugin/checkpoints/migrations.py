@@ -75,6 +75,8 @@ def _from_version_1(checkpoint: dict[str, Any]) -> None:
     settings = {f"model.{key}": value for key, value in meta.pop("settings", {}).items()} | _left_out(weights)
     if "record" not in meta and any(name.startswith("stream_encoders.hands.") for name in weights):
         settings["HandLandmark.square"] = False
+    if "record" not in meta:
+        settings |= _before_records(weights)
     meta["settings"] = settings
     for part in "video", "text":  # GroundNLQ's own files say nothing else of their features
         if (weight := weights.get(f"backbone.{part}_embed.convs.0.weight")) is not None and weight.ndim == 3:
@@ -104,6 +106,18 @@ def _left_out(weights: Mapping[str, Tensor]) -> dict[str, Any]:
     if "neck.blocks.0.video_norm.weight" in weights and "neck.unseen" not in weights:
         settings["model.neck.unseen_key"] = False
     return settings
+
+
+def _before_records(weights: Mapping[str, Tensor]) -> dict[str, Any]:
+    """A file without a record is opened with a config's name, and the shipped configs have changed in these options."""
+    if (embed := weights.get("backbone.video_embed.convs.0.weight")) is None or embed.ndim != 3:
+        return {"model.prior_width": 0, "model.exemplars.reach_power": 0.0} if "head.roles.weight" in weights else {}
+    text_blocks = [name for name in weights if re.fullmatch(r"backbone\.text_blocks\.\d+\.ln1\.weight", name)]
+    settings = {"standardise": False, "saliency_weight": 0.0, "head.max_iou": 1.0}
+    settings |= {"backbone.width": len(embed), "backbone.text_blocks": len(text_blocks)}
+    if (mlp := weights.get("stream_encoders.hands.temporal.mlp.0.weight")) is not None and mlp.ndim == 2:
+        settings |= {"stream_encoders.hands.hidden": mlp.shape[0], "stream_encoders.hands.width": mlp.shape[1]}
+    return {f"model.{key}": value for key, value in settings.items()}
 
 
 def _rename_model(model: dict[str, Any]) -> None:

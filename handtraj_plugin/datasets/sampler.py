@@ -64,24 +64,30 @@ class WholeClipSampler(Sampler[list[int]]):
     Args:
         batch_size: The loader's own is passed on.
         min_batches: An epoch goes through the data again until it has this many, so that few clips get enough updates.
+        max_batches: Where an epoch would have more, clips share a batch, as far as ``batch_size`` allows on average.
     """
 
-    def __init__(self, sampler: Any, batch_size: int, min_batches: int = 1) -> None:
-        if min(batch_size, min_batches) < 1:
-            raise ValueError("batch_size and min_batches must be at least 1")
+    def __init__(self, sampler: Any, batch_size: int, min_batches: int = 1, max_batches: int | None = None) -> None:
+        if min(batch_size, min_batches, 1 if max_batches is None else max_batches) < 1:
+            raise ValueError("batch_size, min_batches and max_batches must be at least 1")
         self.sampler, self.batch_size, self.min_batches = sampler, batch_size, min_batches
         self._clips = list(sampler.dataset.by_clip(range(len(sampler.dataset))).values())
+        parts = sum(map(self._parts, self._clips))
+        room = max(1, batch_size * parts // max(1, len(sampler.dataset)))
+        self._clips_per_batch = min(room, math.ceil(parts / max_batches)) if max_batches else 1
+        self._batches = math.ceil(parts / self._clips_per_batch)
 
     def __iter__(self) -> Iterator[list[int]]:
         rng, total = np.random.default_rng([self.sampler.seed, self.sampler.epoch]), len(self) * self.sampler.world_size
         batches: list[SeededBatch] = []
         while len(batches) < total:
             parts = [part for clip in self._clips for part in np.array_split(rng.permutation(clip), self._parts(clip))]
-            batches += [SeededBatch(parts[i].tolist(), int(rng.integers(2**32))) for i in rng.permutation(len(parts))]
+            for some in _cut(rng.permutation(len(parts)).tolist(), self._clips_per_batch):
+                batches.append(SeededBatch(np.concatenate([parts[i] for i in some]).tolist(), int(rng.integers(2**32))))
         return iter(batches[self.sampler.rank : total : self.sampler.world_size])
 
     def __len__(self) -> int:
-        return max(self.min_batches, math.ceil(sum(map(self._parts, self._clips)) / self.sampler.world_size))
+        return max(self.min_batches, math.ceil(self._batches / self.sampler.world_size))
 
     def _parts(self, clip: list[int]) -> int:
         return math.ceil(len(clip) / self.batch_size)

@@ -11,9 +11,18 @@ def span_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def soft_nms(
-    spans: np.ndarray, scores: np.ndarray, *, max_spans: int = 5, sigma: float = 0.75, min_score: float = 0.001
+    spans: np.ndarray,
+    scores: np.ndarray,
+    *,
+    max_spans: int = 5,
+    sigma: float = 0.75,
+    min_score: float = 0.001,
+    max_iou: float = 1.0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Gaussian Soft-NMS that stops after ``max_spans``. Returns the indices kept, best first, and their scores."""
+    """Gaussian Soft-NMS that stops after ``max_spans``. Returns the indices kept, best first, and their scores.
+
+    A span that overlaps a kept one by more than ``max_iou`` is dropped outright.
+    """
     remaining = np.array(scores, dtype=np.float64)
     kept: list[int] = []
     kept_scores: list[float] = []
@@ -23,6 +32,7 @@ def soft_nms(
             break
         kept.append(best)
         kept_scores.append(remaining[best])
-        remaining *= np.exp(-(span_iou(spans[best], spans) ** 2) / sigma)
+        ious = span_iou(spans[best], spans)
+        remaining *= np.exp(-(ious**2) / sigma) * (ious <= max_iou)
         remaining[kept] = -1
     return np.array(kept, dtype=np.intp), np.array(kept_scores)

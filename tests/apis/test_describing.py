@@ -58,6 +58,9 @@ def test_a_data_root_gives_the_widths_and_the_clip(handtraj, data_root):
     assert {part["name"] for part in result["parts"] if part["flops"]} == {
         "backbone",
         "head",
+        "input_norm",
         "neck",
+        "saliency",
         "stream_encoders.hands",
+        "the rest",  # the mean of the tokens
     }

@@ -133,9 +133,9 @@ class ScriptedScoresHook(Hook):
 def test_the_rate_warms_up_and_best_is_the_best_epoch_across_a_resume(data_root, tiny, tmp_path):
     options = tiny | {"default_hooks.script": dict(type="ScriptedScoresHook", scores=[10.0, 30.0, 20.0, 30.0, 25.0])}
     train("small/groundnlq", data_root, work_dir=tmp_path, cfg_options=options | {"train_cfg.max_epochs": 4})
-    rates, second = np.array(ScriptedScoresHook.rates) / 2e-3, ScriptedScoresHook.weights[2]
-    np.testing.assert_allclose(rates[:6], np.linspace(1e-3, 1, 6))
-    np.testing.assert_allclose(rates[6:], (1 + np.cos(np.pi * np.arange(6) / 6)) / 2)
+    rates, second = np.array(ScriptedScoresHook.rates) / 3e-3, ScriptedScoresHook.weights[2]
+    np.testing.assert_allclose(rates[:8], np.linspace(1e-3, 1, 8))
+    np.testing.assert_allclose(rates[8:], (1 + np.cos(np.pi * np.arange(8) / 8)) / 2)
     train(
         "small/groundnlq", data_root, work_dir=tmp_path, resume=True, cfg_options=options | {"train_cfg.max_epochs": 5}
     )
@@ -252,10 +252,10 @@ def test_checkpoints_hold_the_average(data_root, tiny, tmp_path):
 def test_a_run_resumed_with_other_options_follows_them(three_epochs, tmp_path):
     run, finished = three_epochs
     shutil.copy(finished, tmp_path)
-    more = {"train_cfg.max_epochs": 4, "optim_wrapper.optimizer.lr": 0.5, "train_dataloader.batch_size": 10}
+    more = {"train_cfg.max_epochs": 4, "optim_wrapper.optimizer.lr": 0.5, "train_dataloader.batch_size": 3}
     stored = load(run(tmp_path, resume=True, **more))
-    assert (stored["meta"]["epoch"], stored["meta"]["iter"]) == (4, 8)
-    assert stored["optimizer"]["param_groups"][0]["lr"] == pytest.approx(0.5 * (1 + np.cos(3 * np.pi / 4)) / 2)
+    assert (stored["meta"]["epoch"], stored["meta"]["iter"]) == (4, 32)
+    assert stored["optimizer"]["param_groups"][0]["lr"] == pytest.approx(0.5 * (1 + np.cos(15 * np.pi / 16)) / 2)
 
 
 def test_the_users_files_survive(handtraj, checkpoint, data_root, tiny_flags, tmp_path):
@@ -277,7 +277,7 @@ def test_a_second_run_does_not_overwrite_the_first(checkpoint, data_root, tiny):
 def test_a_loss_that_is_not_finite_names_the_clips(own_root, tiny, tmp_path):
     np.savez(own_root / "video/generated-train-002.npz", features=np.full((112, 32), 3e38, np.float32))
     with pytest.raises(InputError, match=r"is nan in epoch 1, at the clips .*generated-train-002"):
-        train("small/groundnlq", own_root, work_dir=tmp_path / "run", cfg_options=tiny)
+        train("small/groundnlq", own_root, work_dir=tmp_path / "run", cfg_options=tiny | {"model.standardise": False})
     assert not list(tmp_path.glob("run/*.pth"))
 
 
@@ -324,12 +324,12 @@ def test_two_processes_train_and_score_as_one(checkpoint, data_root, tiny, tmp_p
         ports = [str(server.getsockname()[1]) for server in (first, second)]
     plain = {
         "load_from": str(checkpoint),
-        "model.backbone.drop_path": 0.0,
+        **{f"model.{name}": 0.0 for name in ("backbone.drop_path", "channel_dropout", "video_dropout", "text_dropout")},
         "optim_wrapper.optimizer": dict(_delete_=True, type="SGD", lr=0.01),
         "optim_wrapper.clip_grad.max_norm": 0.1,  # the loss's scale follows the batch's size
         "param_scheduler": None,
         "train_dataloader.batch_size": 5,
-        "train_dataloader.batch_sampler.queries_per_clip": 1,
+        "train_dataloader.batch_sampler": dict(_delete_=True, type="ClipBatchSampler"),
     }
     cfg = load_config("small/handtraj", data_root=data_root, cfg_options=tiny | plain)
     cfg.train_dataloader.dataset.pipeline = cfg.test_dataloader.dataset.pipeline

@@ -46,7 +46,7 @@ def test_a_moved_checkpoint_is_tested_under_its_own_settings(handtraj, checkpoin
 
     flags = ["--data-root", data_root, moved, "--out", tmp_path / "other.json"]
     status, _, log = handtraj("test", "small/handtraj_shuffled", *flags)
-    assert status == 0 and "max_gap_sec=0.6, not 0.0" in log and "width=16, not 64" in log
+    assert status == 0 and "max_gap_sec=0.6, not 0.0" in log and "width=16, not 48" in log
     assert (tmp_path / "other.json").read_text() == (tmp_path / "given.json").read_text()
 
     status, _, log = handtraj("test", "small/handtraj", *flags)

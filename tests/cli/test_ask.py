@@ -136,8 +136,9 @@ def trained(tmp_path_factory, colour_video, tiny_models):
 
 
 def test_a_trained_model_answers_as_it_did_in_testing(trained, tiny_models, scans):
-    questions = [query.text for query in read_annotations(trained / "annotations/val.csv")]
-    expected = [prediction.spans_sec for prediction in read_predictions(trained / "val.json")]
+    queries = read_annotations(trained / "annotations/val.csv")
+    tested = {prediction.uid: prediction.spans_sec for prediction in read_predictions(trained / "val.json")}
+    questions, expected = [query.text for query in queries], [tested[query.uid] for query in queries]
     ask = NLQInferencer("small/handtraj_plus", trained / "run/last.pth", encoder=tiny_models["siglip"])
     for answers in (
         ask(trained / "videos/val.mp4", questions),

@@ -30,7 +30,7 @@ CPU = torch.device("cpu")
 CLIPS = dict(train=["rgb", "bgrgbr"], val=["gbr"])
 COLOURS = dict(r="red", g="green", b="blue")
 FAMILIES = {  # a baseline, the model with hands that starts from it, and what makes them tiny
-    "groundnlq": ("handtraj", {"model.backbone.pyramid_blocks": 1, "train_dataloader.batch_size": 3}),
+    "groundnlq": ("handtraj", {"model.backbone.pyramid_blocks": 1, "train_dataloader.batch_sampler.min_batches": 3}),
     "match": ("handtraj_match", {"model.backbone.dilations": [1], "train_dataloader.batch_sampler.min_batches": 3}),
 }
 

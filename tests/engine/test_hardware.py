@@ -162,13 +162,13 @@ def test_a_devices_losses_are_read_only_when_the_log_needs_them(train_calling, m
         logged = [runner.message_hub.log_scalars.get(f"train/{name}") for name in ("loss", "grad_norm")]
         counts.append({len(one.data[0]) if one else 0 for one in logged})
 
-    train_calling(count, **{"train_dataloader.batch_size": 4, "default_hooks.logger.interval": 3})
-    assert counts == [{0}, {0}, {3}, {3}, {5}]
+    train_calling(count, **{"default_hooks.logger.interval": 3})
+    assert counts == [{0}, {0}, {3}, {4}]
 
 
 def test_running_out_of_memory_names_the_clip_and_a_setting(train_calling):
     def ask_too_much(runner):
         runner.model.backbone.embed_video = lambda *_: torch.empty(2**60, dtype=torch.uint8)
 
-    with pytest.raises(InputError, match=r"out of memory at the clip 'generated-train-00.' \(\d+ steps.*batch_size=4"):
+    with pytest.raises(InputError, match=r"out of memory at the clip 'generated-train-00.' \(\d+ steps.*batch_size=2"):
         train_calling(ask_too_much)

@@ -34,6 +34,7 @@ class SegmentHead(nn.Module):
         num_levels: Its number of levels.
         max_spans: How many spans an answer has at most.
         nms_sigma: Of the Gaussian Soft-NMS that chooses them.
+        max_iou: A span that overlaps a better one by more is dropped, so that the answers are separate moments.
         min_score: Points below this score are dropped first.
         shift_steps: Added to each span. GroundNLQ's answers are half a step late.
         at_least_one: An answer that lies between two steps gets a positive point, which in GroundNLQ it lacks.
@@ -50,6 +51,7 @@ class SegmentHead(nn.Module):
         num_levels: int = 7,
         max_spans: int = 5,
         nms_sigma: float = 0.75,
+        max_iou: float = 1.0,
         min_score: float = 0.001,
         shift_steps: float = 0.0,
         at_least_one: bool = True,
@@ -59,6 +61,7 @@ class SegmentHead(nn.Module):
         super().__init__()
         self.max_spans, self.nms_sigma, self.shift_steps = max_spans, nms_sigma, shift_steps
         self.min_score, self.at_least_one, self.rank_weight = min_score, at_least_one, rank_weight
+        self.max_iou = max_iou
         self.level_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(num_levels))
         self.cls_tower, self.cls_out = ConvStack(width, width), TimeConv(width, 1, bias=True)
         self.reg_tower, self.reg_out = ConvStack(width, width), TimeConv(width, 2, bias=True)
@@ -118,7 +121,9 @@ class SegmentHead(nn.Module):
         results = []
         for spans, scores, mask in zip(all_spans, (logits.sigmoid() * masks).numpy(), masks.numpy(), strict=True):
             usable = np.flatnonzero((scores > self.min_score) & (spans[:, 1] - spans[:, 0] > _MIN_STEPS))
-            kept, kept_scores = soft_nms(spans[usable], scores[usable], max_spans=self.max_spans, sigma=self.nms_sigma)
+            kept, kept_scores = soft_nms(
+                spans[usable], scores[usable], max_spans=self.max_spans, sigma=self.nms_sigma, max_iou=self.max_iou
+            )
             timeline = np.arange(np.argmin(mask))
             nearest = [start + ((timeline + (1 << level) // 2) >> level) for level, start in enumerate(starts)]
             results.append((spans[usable[kept]], kept_scores, scores[np.stack(nearest)].max(0)))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+SMALL_START = 0.1  # few labels never train most of a layer's first weights away, and what stays is noise
 _MIN_CONV_PRODUCTS = 2**23  # below this many multiplications, calling a convolution costs more than it gains
 
 

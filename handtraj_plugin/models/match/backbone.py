@@ -1,6 +1,5 @@
 """The late-fusion encoder: video and text stay apart until the head multiplies them."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -8,10 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import Linear, Standardiser, convolve, full_precision, masked, masked_mean, of_every_rank
-
-_PLACES = 4  # cosines that tell where in its clip a step lies
-_SMALL_START = 0.1  # few labels never train most of a layer's first weights away, and what stays is noise
+from ..layers import PLACES, SMALL_START, Linear, Standardiser, centred_frames, convolve, masked, of_every_rank, places
 
 
 class ContextBlock(nn.Module):
@@ -21,7 +17,7 @@ class ContextBlock(nn.Module):
         super().__init__()
         self.dilation, self.dropout, self.members = dilation, dropout, members
         self.norm, self.mix = nn.LayerNorm(width), Linear(3 * width // members, width)
-        self.mix.weight.data *= _SMALL_START
+        self.mix.weight.data *= SMALL_START
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         taps = self.mix.weight.unflatten(1, (3, -1)).mT
@@ -78,34 +74,25 @@ class MatchBackbone(nn.Module):
         self.width, self.video_dim, self.text_dim, self.members = width, video_dim, text_dim, members
         self.video_dropout, self.channel_dropout, self.dropout = video_dropout, channel_dropout, dropout
         self.video_embed = Linear(video_dim, width, bias=False)  # a bias would be multiplied by the clip's scale
-        self.place_embed = Linear(_PLACES, width).zero_() if place else None
+        self.place_embed = Linear(PLACES, width).zero_() if place else None
         self.blocks = nn.ModuleList(ContextBlock(width, dilation, dropout, members) for dilation in dilations)
         self.text_scale, self.text_embed = Standardiser(2 * text_dim), Linear(2 * text_dim, width)
         for layer in self.video_embed, self.text_embed:
-            layer.weight.data *= _SMALL_START
+            layer.weight.data *= SMALL_START
         self.register_buffer("recent", torch.zeros(negatives, 2 * text_dim), persistent=False)
         self.register_buffer("reads_embeddings", torch.zeros(()))  # 1 once it has been trained with them
         self.token_weight = token_weight
 
     def embed_steps(self, video: Tensor, mask: Tensor) -> Tensor:
         """``(N, T, width)``, each step by itself, ready for the neck."""
-        with full_precision(video):
-            frames = F.normalize(masked(video, mask), dim=-1)
-            frames = frames.addcmul(mask[..., None].to(frames.dtype), masked_mean(frames, mask)[:, None], value=-1)
-            length = torch.linalg.vector_norm(torch.linalg.vector_norm(frames, dim=2), dim=1)  # one long sum is inexact
-            spread = length / (mask.sum(1).clamp(min=1) * frames.shape[2]).sqrt()
-            scale = 1 / spread.clamp(min=1e-3)
+        frames, scale = centred_frames(video, mask)
         weight = self.video_embed.weight
         if self.training:
             kept = F.dropout(weight.new_ones(self.members, 1, self.video_dim), self.channel_dropout, True)
             weight = (weight.unflatten(0, (self.members, -1)) * kept).flatten(0, 1)
         frames = F.dropout(frames, self.video_dropout, self.training)
-        x = convolve(frames, weight[..., None], None) * scale[:, None, None]
-        if self.place_embed is None:
-            return x
-        share = (mask.cumsum(1) - 0.5) / mask.sum(1, keepdim=True).clamp(min=1)
-        places = (share[..., None] * math.pi * torch.arange(1, _PLACES + 1, device=x.device)).cos()
-        return x + self.place_embed(places)
+        x = convolve(frames, weight[..., None], None) * scale
+        return x if self.place_embed is None else x + self.place_embed(places(mask))
 
     def relate_steps(self, x: Tensor, mask: Tensor) -> Tensor:
         """``(N, T, width)`` vectors that know their neighbours, and zero under the mask."""

@@ -18,7 +18,6 @@ _LENGTHS_PER_DOUBLING, _STARTS_PER_LENGTH = 3, 5
 _USUAL_LOG_LENGTH = 2.0
 _SHORT_CLIP = 4096  # steps
 _MARGINS = 2, 1  # zeros around a curve, so that even at a clip's ends a sum runs between two different places
-_MIN_STEPS = 0.5  # a shorter answer is widened to this, or it would teach nothing
 _KEPT, _COMPARED = 1024, 64  # of the likeliest candidates: in all, and for each span picked
 
 
@@ -89,15 +88,6 @@ def span_logits(curves: Curves) -> tuple[Tensor, Candidates]:
     last = torch.where(F.pad(curves.mask, _MARGINS), fits[:, 4], EXCLUDED)
     lengths = torch.addmm(spans.log_lengths[2], curves.lengths, spans.log_lengths[:2])
     return spans.logits(torch.cat([fits[:, :3].cumsum(-1).flatten(1), fits[:, 3], last, lengths], 1)), spans
-
-
-def coverage(spans: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """The answers as candidates measure them, NaN made empty; and ``(B, T)``, how much of each step one covers."""
-    half = (spans.diff() / 2).clamp(min=_MIN_STEPS / 2)
-    answers = (spans.mean(-1, keepdim=True) + 0.5 + torch.cat([-half, half], -1)).nan_to_num()
-    steps = torch.arange(mask.shape[1], device=mask.device)
-    covered = torch.minimum(steps + 1, answers[..., 1:]) - torch.maximum(steps, answers[..., :1])
-    return answers, covered.clamp(min=0).amax(1) * mask
 
 
 def span_targets(spans: Candidates, answers: Tensor) -> Tensor:

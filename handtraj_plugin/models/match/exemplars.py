@@ -9,8 +9,7 @@ from mmengine.dist import get_world_size
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..layers import Derived, Frames, blurred, masked, masked_mean, of_every_rank, project
-from .candidates import coverage
+from ..layers import Derived, Frames, blurred, coverage, masked, masked_mean, of_every_rank, project
 
 _MAX_CAPACITY = 8192  # they are solved together, in time that grows with the cube
 _MAX_SHARED = 128  # answers of a batch that a process hands to the others
@@ -35,6 +34,7 @@ class _Solved(NamedTuple):
     together: Tensor  # (groups, S): 1 for a member
     blur: float  # in steps
     stride: int
+    is_varied: bool  # a lone question is its own centre, and so has no cosine with any other
 
 
 class Exemplars(nn.Module):
@@ -42,7 +42,7 @@ class Exemplars(nn.Module):
 
     A step supports a question as far as it looks like the answers to similar questions, and unlike the others. The
     network blends all of a question's answers into one direction; this keeps a single example of a rare action or
-    object whole. The answers of one training batch, which is one clip, also form a group that competes for each step:
+    object whole. The answers of one training clip also form a group that competes for each step:
     a moment has to be told only from what else happens in such a clip, and not from all that was ever labelled.
     Nothing here is trained by gradients, and no checkpoint holds it.
 
@@ -52,6 +52,7 @@ class Exemplars(nn.Module):
         ridge: Of the regression that tells prototypes apart.
         frame_sharpness: The logit for one deviation of a frame's similarity to the prototypes.
         question_sharpness: The logit for a cosine of 1 between questions.
+        reach_power: Their say is multiplied by the cosine with the nearest question that they hold, to this power.
         nearest: The exemplars that a step keeps.
         floor: A step is at least this many times as like an answer as by chance.
         consulted: A question reads the contests of this many exemplars, those with the nearest questions.
@@ -77,6 +78,7 @@ class Exemplars(nn.Module):
         ridge: float = 5.0,
         frame_sharpness: float = 1.5,
         question_sharpness: float = 8.0,
+        reach_power: float = 0.0,
         nearest: int = 16,
         floor: float = 0.3,
         consulted: int = 64,
@@ -93,14 +95,14 @@ class Exemplars(nn.Module):
         if min(ridge, nearest, floor, consulted, win_floor, wins_per_answer, unseen_negatives) <= 0:
             raise ValueError("the exemplars' ridge, floors and counts must be above 0")
         self.weight, self.frame_sharpness, self.question_sharpness = weight, frame_sharpness, question_sharpness
-        self.nearest, self.floor, self.consulted = nearest, floor, consulted
+        self.nearest, self.floor, self.consulted, self.reach_power = nearest, floor, consulted, reach_power
         self.win_weight, self.win_floor, self.unseen_negatives = win_weight, win_floor, unseen_negatives
         remember = partial(self.register_buffer, persistent=False)
         remember("prototypes", torch.zeros(capacity, video_dim))
         remember("questions", torch.zeros(capacity, text_dim))
         remember("lengths", torch.zeros(capacity))  # in steps
         remember("ids", torch.full((capacity,), -1))
-        remember("ages", torch.zeros(capacity, dtype=torch.long))  # batches since it was seen
+        remember("ages", torch.zeros(capacity, dtype=torch.long))  # clips since it was seen
         self._solved = Derived(partial(_solve, ridge=ridge, wins_per_answer=wins_per_answer))
 
     @torch.no_grad()
@@ -114,23 +116,23 @@ class Exemplars(nn.Module):
         in_each_clip = (shares * inverse_norms[clip_index]) @ masked(frames, mask)
         prototypes = in_each_clip[clip_index, torch.arange(len(spans), device=spans.device)]
         most = min(len(self.ids), _MAX_SHARED) if get_world_size() > 1 else len(self.ids)
-        shared = (of_every_rank(x, most, repeat=True) for x in (prototypes, questions, lengths[:, 0], ids))
+        shared = (of_every_rank(x, most, repeat=True) for x in (prototypes, questions, lengths[:, 0], ids, clip_index))
         for batch in zip(*shared, strict=True):
             self._keep(*batch)
 
-    def _keep(self, prototypes: Tensor, questions: Tensor, lengths: Tensor, ids: Tensor) -> None:
+    def _keep(self, prototypes: Tensor, questions: Tensor, lengths: Tensor, ids: Tensor, clip_index: Tensor) -> None:
         """Each answer goes to its old place, or to that of the longest unseen. The last may be repeated."""
         is_same = ids[:, None] == self.ids
         is_known, places = is_same.max(1)
-        self.ages.add_(1).masked_fill_(is_same.any(0), 0)
+        self.ages.add_(1 + clip_index.max()).masked_fill_(is_same.any(0), 0)
         oldest = self.ages.argsort(descending=True, stable=True)
         places = torch.where(is_known, places, oldest[(~is_known).cumsum(0) - 1])
         places = places[(ids[:, None] == ids).byte().argmax(1)]
-        self.ages.index_fill_(0, places, 0)
         is_cut = is_known & (lengths == 0)  # out of its clip, for this batch only
         prototypes = torch.where(is_cut[:, None], self.prototypes[places], prototypes)
         lengths = torch.where(is_cut, self.lengths[places], lengths)
         for kept, new in (
+            (self.ages, clip_index),
             (self.prototypes, prototypes),
             (self.questions, questions),
             (self.lengths, lengths),
@@ -160,13 +162,13 @@ class Exemplars(nn.Module):
         """``(B, T)``: logits that a step answers each of ``questions (B, C)``."""
         solved = self._solution()
         assert solved is not None
-        alike = (
-            self.question_sharpness * F.linear(F.normalize(questions - solved.centre), solved.unit_questions)
-        ).softmax(-1)
+        cosines = F.linear(F.normalize(questions - solved.centre), solved.unit_questions)
+        alike = (self.question_sharpness * cosines).softmax(-1)
         likely = (_likely(clips, alike, clip_index) + self.floor).log()
         winning = (_winning(clips, alike, clip_index, self.consulted) + self.win_floor).log()
         winning = _filled(winning, solved.stride)[:, : likely.shape[1]]
-        return self.weight * (likely + self.win_weight * winning)
+        say = cosines.amax(1, keepdim=True).clamp(min=0) ** self.reach_power if solved.is_varied else 1
+        return self.weight * say * (likely + self.win_weight * winning)
 
     def _solution(self) -> _Solved | None:
         return self._solved(self.prototypes, self.questions, self.lengths, self.ages)
@@ -207,6 +209,7 @@ def _solve(
         together=F.one_hot(groups).T.contiguous().to(prototypes),
         blur=0.5 + length / 8,  # a prototype is a mean over a whole answer
         stride=max(1, round(length / wins_per_answer)),
+        is_varied=bool((questions != questions[0]).any()),
     )
 
 

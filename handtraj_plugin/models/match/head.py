@@ -8,10 +8,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...registry import MODELS
-from ..layers import EXCLUDED, apart, blurred, full_precision, masked_mean, products
-from .candidates import Curves, coverage, pick_spans, span_logits, span_targets
-
-_LEAST_VARIANCE = 1e-8  # of the zero-shot score in a clip
+from ..layers import (
+    EXCLUDED,
+    LEAST_VARIANCE,
+    apart,
+    blurred,
+    centred,
+    coverage,
+    full_precision,
+    products,
+    shares,
+    standardised,
+)
+from .candidates import Curves, pick_spans, span_logits, span_targets
 
 
 @MODELS.register_module()
@@ -92,14 +101,14 @@ class MatchHead(nn.Module):
         mask, weights = mask[clip_index].repeat(parts, 1), self._weights(queries).repeat(parts, 1)
         if cosines is not None:
             cosines = cosines.repeat(parts, 1)
-            fits = fits + weights[:, :5, None] * _standardised(cosines, mask)[:, None]
-        match = _centred(fits[:, 0], mask)[:, None]
+            fits = fits + weights[:, :5, None] * standardised(cosines, mask)[:, None]
+        match = centred(fits[:, 0], mask)[:, None]
         prior = torch.zeros_like(match)
         if cosines is not None and prior_weight is not None:
-            prior = (prior_weight[:, None] * _standardised(_blurred(cosines, mask, self.blur), mask))[:, None]
+            prior = (prior_weight[:, None] * standardised(_blurred(cosines, mask, self.blur), mask))[:, None]
         means = torch.cat([prior, fits[:, 1:3]], 1) + self.contrast[:, None] * match
         if recalled is not None:
-            means = means + means.new_tensor(self.sides)[:, None] * _centred(recalled, mask)[:, None]
+            means = means + means.new_tensor(self.sides)[:, None] * centred(recalled, mask)[:, None]
         return Curves(torch.cat([means, fits[:, 3:]], 1) * mask[:, None], weights[:, 5:], fits[:, 0] + self.bias, mask)
 
     def step_probes(self, queries: Tensor) -> Tensor:
@@ -114,7 +123,7 @@ class MatchHead(nn.Module):
             logits = torch.addmm(self.bias, probes, steps.T)
             if cosines is None:
                 return logits
-            return logits.addcmul_(weights, F.layer_norm(cosines, cosines.shape[1:], eps=_LEAST_VARIANCE))
+            return logits.addcmul_(weights, F.layer_norm(cosines, cosines.shape[1:], eps=LEAST_VARIANCE))
 
         return score
 
@@ -130,8 +139,8 @@ class MatchHead(nn.Module):
         targets = (ious / ious.amax(1, keepdim=True).clamp(min=1e-6)) ** self.sharpness
         each = F.binary_cross_entropy_with_logits(at_steps, covered.expand_as(at_steps), reduction="none")
         return dict(
-            loss_span=-(logits.log_softmax(-1) * _shares(targets)).sum(-1).mean(),
-            loss_rank=-(torch.where(mask, at_steps, EXCLUDED).log_softmax(-1) * _shares(covered)).sum(-1).mean(),
+            loss_span=-(logits.log_softmax(-1) * shares(targets)).sum(-1).mean(),
+            loss_rank=-(torch.where(mask, at_steps, EXCLUDED).log_softmax(-1) * shares(covered)).sum(-1).mean(),
             loss_step=self.step_weight * (each * mask).sum(-1).mean() / _usual_length(covered),
         )
 
@@ -156,7 +165,7 @@ class MatchHead(nn.Module):
         lost = F.softplus(others.clamp(min=1e-9).log() - own)
         return dict(
             loss_absent=self.absent_weight * absent / _usual_length(covered),
-            loss_negative=self.negative_weight * (lost * _shares(covered)).sum(-1).mean(),
+            loss_negative=self.negative_weight * (lost * shares(covered)).sum(-1).mean(),
         )
 
     def predict(self, curves: Curves) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -180,21 +189,8 @@ class MatchHead(nn.Module):
 
 def _blurred(values: Tensor, mask: Tensor, width: float) -> Tensor:
     """A Gaussian mean of the valid steps around each."""
-    sums, shares = blurred(torch.stack([values * mask, mask.float()], -1), width).unbind(-1)
-    return sums / shares.clamp(min=1e-6)
-
-
-def _centred(values: Tensor, mask: Tensor) -> Tensor:
-    return values - masked_mean(values[..., None], mask)
-
-
-def _standardised(values: Tensor, mask: Tensor) -> Tensor:
-    values = _centred(values, mask) * mask
-    return values * (masked_mean(values[..., None] ** 2, mask) + _LEAST_VARIANCE).rsqrt()
-
-
-def _shares(weights: Tensor) -> Tensor:
-    return weights / weights.sum(1, keepdim=True).clamp(min=1e-6)
+    sums, counts = blurred(torch.stack([values * mask, mask.float()], -1), width).unbind(-1)
+    return sums / counts.clamp(min=1e-6)
 
 
 def _usual_length(covered: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from ...registry import MODELS
 from ...structures import TimeGrid
 from ..base import Inputs, Samples
 from ..composed import ComposedLocalizer, Outputs, all_spans, mean_gates
-from ..layers import Frames, full_precision
+from ..layers import Cues, Frames, LearnedPrior, full_precision, idle_loss, masked_mean
 from ..novelty import NO_EMBEDDINGS
 from .candidates import Curves
 from .exemplars import Exemplars, Similarities
@@ -25,6 +25,7 @@ class Encoded(NamedTuple):
     steps: Tensor  # (N, T, C)
     frames: Frames
     gates: dict[str, Tensor]  # by stream, (N, blocks)
+    cues: Cues | None
     similarities: Similarities | None = None
 
 
@@ -52,6 +53,10 @@ class Match(ComposedLocalizer):
         prior_weight: The weight of the zero-shot prior in the choice of a span, in logits for each of its deviations.
             From few labels the model learns its own answers by heart, and so undervalues that score.
         novel_prior_weight: This much more for each unit of a question's novelty (see ``NoveltyTest``).
+        prior_width: That of a ``LearnedPrior``, or 0 for none. It is trained to answer alone, and its logits are added
+            to the network's, as a product of experts.
+        prior_questions: The learned prior takes the place of ``prior_weight`` in step with the distinct training
+            questions, and wholly from this many on.
         **options: Those of ``BaseLocalizer``.
     """
 
@@ -64,12 +69,18 @@ class Match(ComposedLocalizer):
         exemplars: dict | None = None,
         prior_weight: float = 0.0,
         novel_prior_weight: float = 3.0,
+        prior_width: int = 0,
+        prior_questions: int = 1000,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         if not isinstance(self.head, MatchHead):
             raise ValueError("Match needs a MatchHead or a subclass of it; a head that reads levels is for GroundNLQ")
         self.prior_weight, self.novel_prior_weight = prior_weight, novel_prior_weight
+        if prior_width < 0 or prior_questions < 1:
+            raise ValueError("prior_width must be at least 0, and prior_questions at least 1")
+        self.prior = LearnedPrior(prior_width, 5 + 2) if prior_width else None  # the fits and lengths of ``Curves``
+        self.prior_questions = prior_questions
         sizes = dict(video_dim=self.backbone.video_dim, text_dim=2 * self.backbone.text_dim)
         self.exemplars = None if exemplars is None else Exemplars(**sizes, **exemplars)
 
@@ -83,11 +94,13 @@ class Match(ComposedLocalizer):
             steps = self.backbone.relate_steps(x, mask)
         with full_precision(video):
             frames = Frames.of(clips)
+            has_prior = self.prior and ("embeddings" in clips if self.training else self.reads_embeddings)
+            cues = Cues.of(video, mask) if has_prior else None
             if self.training:
-                return Encoded(steps, frames, gates)
+                return Encoded(steps, frames, gates, cues)
             similarities = self.exemplars.compare(frames, steps, self._probes) if self.exemplars else None
             steps = steps.mT.contiguous().mT  # a product with a few probes reads this order twice as fast
-            return Encoded(steps, frames, gates, similarities)
+            return Encoded(steps, frames, gates, cues, similarities)
 
     def passes(self, encoded: Encoded, questions: Inputs, *, whole: bool = False) -> Iterator[Outputs]:
         columns: list[Any] = [questions["clip_index"], *self._encode_questions(questions)]
@@ -102,8 +115,10 @@ class Match(ComposedLocalizer):
         clips, questions = self.encode(inputs), self._encode_questions(inputs)
         index, spans = inputs["clip_index"], all_spans(inputs)
         with full_precision(spans):
-            curves = self._curves(clips, questions, index)
+            curves, prior = self._experts(clips, questions, index)
             losses = self.head.loss(curves, spans)
+            if self.prior:
+                losses["loss_prior"] = self.head.loss(prior, spans)["loss_span"] if prior else idle_loss(self.prior)
             losses |= self.head.negative_loss(
                 clips.steps, *self.backbone.negatives(questions.pooled), index, curves, spans
             )
@@ -131,6 +146,11 @@ class Match(ComposedLocalizer):
     def reads_embeddings(self) -> bool:
         return bool(self.backbone.reads_embeddings)
 
+    @property
+    def _prior_share(self) -> float:
+        count = float(self.novelty.statistics.get("count", 0)) if self.prior else 0
+        return min(1.0, count / self.prior_questions)
+
     def _encode_questions(self, questions: Inputs) -> _Questions:
         embeddings, prior_weight = questions.get("embeddings"), None
         if self.training:
@@ -139,7 +159,7 @@ class Match(ComposedLocalizer):
             raise InputError(NO_EMBEDDINGS)
         elif embeddings is not None and self.reads_embeddings:
             novelty = self.novelty(embeddings) - self.novelty.known_wording
-            prior_weight = self.prior_weight + self.novel_prior_weight * novelty.clamp(0, 1)
+            prior_weight = (1 - self._prior_share) * self.prior_weight + self.novel_prior_weight * novelty.clamp(0, 1)
         else:
             embeddings = None
         with full_precision(questions["text"]):
@@ -152,11 +172,23 @@ class Match(ComposedLocalizer):
         return self.head.step_probes(self.backbone.embed_text(pooled))
 
     def _curves(self, clips: Encoded, questions: _Questions, index: Tensor) -> Curves:
+        curves, prior = self._experts(clips, questions, index)
+        if prior is None or self.training:
+            return curves
+        share = self._prior_share
+        return curves._replace(fits=curves.fits + share * prior.fits, lengths=curves.lengths + share * prior.lengths)
+
+    def _experts(self, clips: Encoded, questions: _Questions, index: Tensor) -> tuple[Curves, Curves | None]:
+        """The network's curves, and the learned prior's."""
         with full_precision(index):
             cosines = None if questions.embeddings is None else clips.frames.cosines(questions.embeddings, index)
             recalled = None
             if self.exemplars and clips.similarities:
                 recalled = self.exemplars(clips.similarities, questions.pooled, index)
-            return self.head(
+            curves = self.head(
                 clips.steps, clips.frames.mask, questions.vectors, index, cosines, questions.prior_weight, recalled
             )
+            if self.prior is None or clips.cues is None or cosines is None:
+                return curves, None
+            out, mask = self.prior(clips.cues, cosines, index), clips.frames.mask[index]
+            return curves, Curves(out[..., :5].mT, masked_mean(out[..., 5:], mask), out[..., 0], mask)
