@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import cv2
 import numpy as np
@@ -83,11 +82,11 @@ class HandNetworks:
     """Takes the content of the two ``.tflite`` files. Frames are ``(height, width, 3)`` uint8 RGB."""
 
     def __init__(self, palms: bytes, joints: bytes) -> None:
-        self._palms, self._joints = _load(palms, _PALM_PIXELS, 2), _load(joints, _HAND_PIXELS, 4)
+        self._palms, self._joints = _Network(palms, _PALM_PIXELS, 2), _Network(joints, _HAND_PIXELS, 4)
 
     def palms(self, frame: np.ndarray, view: Crop, min_score: float) -> Iterator[Crop]:
         """The likely crop of a hand for each palm in ``view``, the surest first."""
-        boxes, logits = _run(self._palms, view.cut(frame, _PALM_PIXELS, cv2.BORDER_CONSTANT))
+        boxes, logits = self._palms(view.cut(frame, _PALM_PIXELS, cv2.BORDER_CONSTANT))
         rows = np.flatnonzero(logits > math.log(min_score / (1 - min_score)))
         scores = 1 / (1 + np.exp(-logits[rows]))
         boxes = boxes.reshape(len(_ANCHORS), -1, 2)[rows] / _PALM_PIXELS  # centre, size, and seven points of the palm
@@ -102,24 +101,25 @@ class HandNetworks:
             scores = scores - weights
 
     def hand(self, frame: np.ndarray, crop: Crop) -> Hand:
-        joints, (presence,), (right,), _ = _run(self._joints, crop.cut(frame, _HAND_PIXELS, cv2.BORDER_REPLICATE))
+        joints, (presence,), (right,), _ = self._joints(crop.cut(frame, _HAND_PIXELS, cv2.BORDER_REPLICATE))
         joints = joints.reshape(NUM_JOINTS, 3) / _HAND_PIXELS
         joints = np.column_stack([crop.to_frame(joints[:, :2]), joints[:, 2] * crop.side / _DEPTH_UNIT])
         return Hand(joints, float(presence), float(1 - right if crop.mirrored else right))
 
 
-def _load(content: bytes, pixels: int, outputs: int) -> Any:
-    network = require("ai_edge_litert.interpreter", "video").Interpreter(model_content=content, num_threads=1)
-    network.allocate_tensors()
-    if len(_run(network, np.zeros((pixels, pixels, 3), np.float32))) != outputs:
-        raise ValueError("a network in it has other outputs than MediaPipe's")
-    return network
+class _Network:
+    def __init__(self, content: bytes, pixels: int, outputs: int) -> None:
+        self._model = require("ai_edge_litert.interpreter", "video").Interpreter(model_content=content, num_threads=1)
+        self._model.allocate_tensors()
+        self._input = self._model.get_input_details()[0]["index"]
+        self._outputs = [output["index"] for output in self._model.get_output_details()]
+        if len(self(np.zeros((pixels, pixels, 3), np.float32))) != outputs:
+            raise ValueError("a network in it has other outputs than MediaPipe's")
 
-
-def _run(network: Any, image: np.ndarray) -> list[np.ndarray]:
-    network.set_tensor(network.get_input_details()[0]["index"], image[None])
-    network.invoke()
-    return [network.get_tensor(output["index"]).ravel() for output in network.get_output_details()]
+    def __call__(self, image: np.ndarray) -> list[np.ndarray]:
+        self._model.set_tensor(self._input, image[None])
+        self._model.invoke()
+        return [self._model.get_tensor(index).ravel() for index in self._outputs]
 
 
 def _angle(wrist: np.ndarray, knuckle: np.ndarray) -> float:

@@ -146,19 +146,19 @@ class HandSearch:
         run.near += 1 if frame.is_near(hand.crop) else -1
         run.sightings += 1
         if not run.is_clear and run.sightings % _CHECK_EVERY == 0:  # so that one frame cannot lose a long run
-            run.is_clear = self._in_other_crops(frame, hand) >= _ANY_PASSES
+            run.is_clear = self._passes(frame, hand, _ANY_PASSES)
 
     def _judge(self, lead: _Lead) -> None:
         run, (frame, hand) = lead.run, lead.best
         if run.near > 0 or hand.presence >= _CERTAIN:
             self._looks_left -= 2
-            run.is_hand = run.is_clear or self._in_other_crops(frame, hand) >= min(_BEST_PASSES, self._confidence)
+            run.is_hand = run.is_clear or self._passes(frame, hand, min(_BEST_PASSES, self._confidence))
 
-    def _in_other_crops(self, frame: _Frame, hand: Hand) -> float:
+    def _passes(self, frame: _Frame, hand: Hand, presence: float) -> bool:
         """Following seeks the crop in which a thing looks most like a hand. A real one looks so in a mirror as well."""
         crop = hand.crop
         others = [Crop(crop.x, crop.y, 1.2 * crop.side, crop.angle + tilt, True) for tilt in (_TILT, -_TILT)]
-        return min(self._networks.hand(frame.pixels, other).presence for other in others)
+        return all(self._networks.hand(frame.pixels, other).presence >= presence for other in others)
 
     def _settle(self, frame: _Frame) -> None:
         height, width = frame.grey.shape
