@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .weight_gradient import WeightGradient, pays
+
 SMALL_START = 0.1  # few labels never train most of a layer's first weights away, and what stays is noise
 _MIN_CONV_PRODUCTS = 2**23  # below this many multiplications, calling a convolution costs more than it gains
 
@@ -20,7 +22,13 @@ def convolve(
     # A dilation across that one pixel changes nothing, but without it one thread gets torch's slow 1x1 kernel.
     dilations = (2, 1) if x.is_cpu and weight.shape[-1] == 1 else (1, dilation)
     padding = 0, weight.shape[-1] // 2 * dilation
-    out = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), padding, dilations, groups)
+    if stride == groups == dilation == 1 and pays(x, weight):
+        out = F.conv2d(
+            image, weight.detach().unsqueeze(2), None if bias is None else bias.detach(), 1, padding, dilations
+        )
+        out = WeightGradient.apply(out, x, weight, bias)
+    else:
+        out = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), padding, dilations, groups)
     return out.permute(0, 2, 3, 1).squeeze(1)
 
 
