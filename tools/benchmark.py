@@ -87,6 +87,7 @@ def compare_train(ours: Side, peer: Path | None, rounds: int, amp: bool) -> None
         sides["Baseline, --amp"] = replace(ours, amp=True)
         write_data(root := ours.root.with_name("pairs"), STEPS, 1, [i // 2 for i in range(TRAIN_QUERIES)])
         sides["Baseline, --amp, both queries of one clip"] = replace(ours, root=root, amp=True, options=SHARED)
+    sides["Paper's model, float32"] = replace(ours, config="ego4d/handtraj")
     print_table("Training, batch 2", race(sides, rounds))
 
 
@@ -126,6 +127,7 @@ def main() -> int:
     parser.add_argument("--peer", type=Path, metavar="DIR", help="a GroundNLQ checkout whose NMS extension is built")
     parser.add_argument("--rounds", type=int, default=5, help="timed rounds for each side (default: 5)")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; set OMP_NUM_THREADS=1")
     args = parser.parse_args()
     if args.peer and not (args.peer / "libs/modeling").is_dir():
         parser.error(f"{args.peer}: is not a GroundNLQ checkout: it has no libs/modeling")
@@ -134,7 +136,7 @@ def main() -> int:
     rates = ", ".join(f"{product_rate(dtype):.0f} in {dtype}" for dtype in (torch.float32, half) if dtype)
     print(f"{describe_device(default_device())}, torch {torch.__version__}. GFLOP/s: {rates}.")
     with tempfile.TemporaryDirectory() as scratch:
-        ours = Side(Path(scratch, "data"), Path(scratch, "weights.pth"))
+        ours = Side(Path(scratch, "data"), Path(scratch, "weights.pth"), cpu_time=args.cpu_time)
         write_data(ours.root, STEPS, QUERIES, list(range(TRAIN_QUERIES)))
         try:
             if "test" in args.only:

@@ -38,6 +38,7 @@ class Side:
     peer: Path | None = None
     ask: str | None = None  # "first" or "further": one question about a clip that is in memory
     time_encoders: bool = False  # which makes a GPU wait in mid-pass
+    cpu_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,13 @@ class Round:
 _work: Callable[[], tuple[int, Answers]]
 _encoder_times: list[float] = []
 _resting_bytes = 0
+_clock = time.perf_counter
 
 
 def _now() -> float:
     if default_device().type == "cuda":
         torch.cuda.synchronize()
-    return time.perf_counter()
+    return _clock()
 
 
 def _memory(field: str) -> int:
@@ -67,7 +69,8 @@ def _memory(field: str) -> int:
 
 
 def set_up(side: Side) -> None:
-    global _work, _resting_bytes
+    global _work, _resting_bytes, _clock
+    _clock = time.process_time if side.cpu_time else time.perf_counter
     torch.manual_seed(_SEED)
     os.environ["HANDTRAJ_CACHE"] = str(side.root.with_name("cache"))
     # Each side trains as it would by itself. Answers are compared in true float32, and convolutions default to TF32.

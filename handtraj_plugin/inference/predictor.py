@@ -119,7 +119,6 @@ class Predictor:
         results = self.pipeline(results | dict(hand_track=HandTrack.empty()))
         return [replace(query, tokens=own) for query, own in zip(queries, results["texts"], strict=True)]
 
-    @torch.no_grad()
     def encoded(self, model: BaseLocalizer, clip: Clip, inputs: Inputs | None = None) -> Any:
         """The model's work on the clip, which is done once. A data loader's ``inputs`` spare the pipeline."""
         if model not in clip.encoded:
@@ -127,7 +126,8 @@ class Predictor:
                 inputs = _frame_inputs(clip, self.blank_frames(clip.features))
             else:
                 inputs = model.data_preprocessor(dict(inputs=inputs or self._clip_inputs(clip)))["inputs"]
-            clip.encoded[model] = model.encode(inputs) if model.encodes_once else inputs
+            with torch.no_grad():
+                clip.encoded[model] = model.encode(inputs) if model.encodes_once else inputs
         return clip.encoded[model]
 
     def blank_frames(self, frames: np.ndarray) -> np.ndarray:

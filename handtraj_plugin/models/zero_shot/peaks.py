@@ -1,5 +1,7 @@
 """Curves over time, and the spans that their peaks cover."""
 
+from functools import lru_cache
+
 import numpy as np
 
 
@@ -11,9 +13,15 @@ def gaussian(sigma: float) -> np.ndarray:
 
 def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
     """Gaussian smoothing over ``sigma`` rows. Near the ends, it is the mean of the rows that there are."""
+    window, own, totals = _smoothing(len(values), sigma)
+    return np.convolve(values, window)[own] / totals
+
+
+@lru_cache(1024)  # each question smooths every clip of a folder
+def _smoothing(length: int, sigma: float) -> tuple[np.ndarray, slice, np.ndarray]:
     window = gaussian(sigma)
-    own = slice(len(window) // 2, len(window) // 2 + len(values))
-    return np.convolve(values, window)[own] / np.convolve(np.ones(len(values)), window)[own]
+    own = slice(len(window) // 2, len(window) // 2 + length)
+    return window, own, np.convolve(np.ones(length), window)[own]
 
 
 def rises(values: np.ndarray, reach: int) -> np.ndarray:
