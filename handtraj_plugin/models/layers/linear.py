@@ -23,10 +23,8 @@ def convolve(
     dilations = (2, 1) if x.is_cpu and weight.shape[-1] == 1 else (1, dilation)
     padding = 0, weight.shape[-1] // 2 * dilation
     if stride == groups == dilation == 1 and pays(x, weight):
-        out = F.conv2d(
-            image, weight.detach().unsqueeze(2), None if bias is None else bias.detach(), 1, padding, dilations
-        )
-        out = WeightGradient.apply(out, x, weight, bias)
+        fixed = weight.detach().unsqueeze(2), None if bias is None else bias.detach()
+        out = WeightGradient.apply(F.conv2d(image, *fixed, 1, padding, dilations), x, weight, bias)
     else:
         out = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), padding, dilations, groups)
     return out.permute(0, 2, 3, 1).squeeze(1)
