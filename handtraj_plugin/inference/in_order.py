@@ -18,13 +18,14 @@ def in_given_order(
     clips: Mapping[str, Clip] | None = None,
     *,
     skip_cost: float = 6.0,
+    overlap_loss: float = 0.5,
     taken_share: float = 0.5,
 ) -> list[Prediction]:
     """Predictions that are given in the order of doing, each with the span that fits that order moved to the front.
 
-    A span gains ``skip_cost``, less the log of how much likelier its step's best span is. A step that the best chain
-    leaves out keeps its own guesses, and is ``out_of_order``. But it is not ``found`` if the chain has given
-    ``taken_share`` of its best span to other steps.
+    A span gains ``skip_cost``, less the log of how much likelier its step's best span is. Steps may overlap, for
+    ``best_chain``'s ``overlap_loss``. A step that the best chain leaves out keeps its own guesses, and is
+    ``out_of_order``. But it is not ``found`` if the chain has given ``taken_share`` of its best span to other steps.
     """
     chronology = Chronology(clips or {})
     own_spans = [np.array([chronology.span_sec(one) for one in step.moments]).reshape(-1, 2) for step in steps]
@@ -32,7 +33,7 @@ def in_given_order(
     places = np.repeat(np.arange(len(steps)), list(map(len, own_spans)))
     gains = skip_cost + np.concatenate([[], *map(log_shares, steps)])
 
-    chain = best_chain(spans, gains, places=places)
+    chain = best_chain(spans, gains, overlap_loss=overlap_loss, places=places)
     ranks = {places[index]: index - int(places.searchsorted(places[index])) for index in chain}
     answers = []
     for place, (step, own) in enumerate(zip(steps, own_spans, strict=True)):

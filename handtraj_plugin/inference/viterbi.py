@@ -6,12 +6,17 @@ from ..structures import UNTRAINED, Prediction
 
 
 def best_chain(
-    spans: np.ndarray, gains: np.ndarray, *, costs: np.ndarray | float = 0.0, places: np.ndarray | None = None
+    spans: np.ndarray,
+    gains: np.ndarray,
+    *,
+    costs: np.ndarray | float = 0.0,
+    overlap_loss: float = 1.0,
+    places: np.ndarray | None = None,
 ) -> list[int]:
     """The indices of those ``spans (K, 2)`` that gain the most together, in the order of time.
 
-    Each span of the chain ends after the one before, earns its gain, and pays its cost. No time earns twice: a span
-    loses the share of its gain that lies before the last one's end. Time outside the chain earns nothing.
+    Each span of the chain ends after the one before, earns its gain, and pays its cost. It also loses ``overlap_loss``
+    of the gain that lies before the last one's end, so that by default no time earns twice.
     With ``places (K,)``, the chain's places must rise too. Without them, the work grows with the number of spans that
     overlap each other, and so is linear in a video's length.
     """
@@ -31,7 +36,7 @@ def best_chain(
             options = np.r_[[leader] if leader >= 0 else [], num_apart[index] : num_earlier[index]].astype(int)
         else:
             options = np.flatnonzero(places[order[: num_earlier[index]]] < places[order[index]])
-        links = totals[options] - rates[index] * (ends[options] - starts[index]).clip(0)
+        links = totals[options] - overlap_loss * rates[index] * (ends[options] - starts[index]).clip(0)
         if links.max(initial=0) > 0:
             totals[index] += links.max()
             previous[index] = options[links.argmax()]
