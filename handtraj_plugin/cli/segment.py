@@ -21,7 +21,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--data-root", metavar="DIR", help="use its stored features")
     parser.add_argument("--split", help="with --data-root, the clips to segment (default: val)")
     parser.add_argument(
-        "--bias", type=float, metavar="LOGIT", help="with more, more is found and more is wrong (default: -0.5)"
+        "--bias", type=float, metavar="LOGIT", help="with more, more is found and more is wrong (default: 0)"
     )
     add_inference_options(parser)
     parser.set_defaults(run=run)

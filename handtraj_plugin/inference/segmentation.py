@@ -32,7 +32,7 @@ class Segmenter:
         temperature: Divides the logits when they become confidences.
     """
 
-    bias: float = -0.5
+    bias: float = 0.0
     span_weight: float = 2.5
     segment_cost: float = 0.8
     levels: tuple[float, ...] = (0.0, 1.5, 3.0)

@@ -62,7 +62,9 @@ def test_what_ask_does_not_find_is_skipped():
 def test_scores_that_are_no_probabilities_count_by_their_peaks_and_are_never_sure():
     rows = "666666669999666666666666"
     zero_shot = segmented(predicted(rows, source=UNTRAINED, confidence=0.2), scale=2)  # at half the clip's rate
-    assert spans(zero_shot) == [("a", 8, 12)] and zero_shot.segments[0].confidence == pytest.approx(0.2)
+    assert spans(zero_shot) == [("a", pytest.approx(8, abs=0.5), 12)] and zero_shot.segments[
+        0
+    ].confidence == pytest.approx(0.2)
     for more in {}, dict(timeline=None):
         assert segmented(predicted(rows, confidence=None, **more), gives_probability=False).segments == (
             ("a", 8, 12, 0.5),

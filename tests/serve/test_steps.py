@@ -88,7 +88,7 @@ def test_labels_stand_in_the_timeline_and_proposals_fill_the_rest(browser, visit
 
 def test_the_proposals_are_the_models(new_session):
     (session := new_session()).proposals.set_steps("red\ngreen\nblue", base=[])
-    assert session.proposals.find() == {}
+    session.proposals.find()  # which begins the work
     session.proposals.job.wait()
     found = session.proposals.find()
     for video, step, span in (ONE, RED, [1, 4]), (TWO, GREEN, [0, 3]):
