@@ -82,7 +82,7 @@ def test_a_moved_checkpoint_takes_its_private_file_and_a_damaged_one_is_named(ha
 
 
 @pytest.mark.parametrize("how", ["alone", "config", "onnx", "exported"])
-@pytest.mark.parametrize("version", ["v1_match", "v2"])
+@pytest.mark.parametrize("version", ["v1_match", "v2", "v3"])
 def test_a_stored_match_model_keeps_its_answers(samples, spans, tmp_path, how, version):
     folder = samples / version
     model = folder / ("match.onnx" if how == "onnx" else "match.pth")
