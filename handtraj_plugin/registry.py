@@ -48,7 +48,8 @@ def build(registry: Registry, config: Any, **defaults: Any) -> Any:
         return config
     for name, parameter in parameters_of(registry, config).items():
         if parameter.annotation in (int, float) and name in config and not isinstance(config[name], Real):
-            raise ValueError(f"{config['type']}'s {name} must be a number, not {config[name]!r}")
+            example = f" such as {parameter.default:.4g}" if isinstance(parameter.default, int | float) else ""
+            raise ValueError(f"{config['type']}'s {name} must be a number{example}, not {config[name]!r}")
     return registry.build({"_scope_": SCOPE, **defaults, **config})
 
 

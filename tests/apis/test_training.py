@@ -285,7 +285,7 @@ def test_a_loss_that_is_not_finite_names_the_clips(own_root, tiny, tmp_path):
     "config, option, message",
     [
         ("small/handtraj", "seed=3", "has no key 'seed'"),
-        ("small/handtraj", "dataset.step_sec=16/30", "step_sec must be a positive number"),
+        ("small/handtraj", "dataset.step_sec=16/30", "step_sec must be a number such as 0.5333"),
         ("small/handtraj", "dataset.pipeline=[]", "which no transform"),
         ("small/handtraj", "model.stream_encoders.hands.in_dim=3", "a step holds (42, 4)"),
         ("small/handtraj", "param_scheduler.0.end=0", "end should be larger"),

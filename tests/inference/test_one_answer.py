@@ -216,7 +216,7 @@ def test_a_transform_of_the_video_parts_no_answers(match, root, siglip, tested):
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"post_processors.2.frames": "all"}, "CloserLook's frames must be a number, not 'all'"),
+        ({"post_processors.2.frames": "all"}, "CloserLook's frames must be a number such as 24, not 'all'"),
         ({"post_processors.0.zero_shot.stride": None}, "ZeroShot's stride must be a number"),
         ({"post_processors": [], "model.fallback.max_wording": 0.5}, "needs ZeroShotFallback"),
     ],
