@@ -22,7 +22,9 @@ train_dataloader = dict(
     num_workers=0,
     batch_size=16,
     collate_fn=dict(round_steps=32),
-    batch_sampler=dict(_delete_=True, type="handtraj_plugin.WholeClipSampler", min_batches=16, max_batches=128),
+    batch_sampler=dict(
+        _delete_=True, type="handtraj_plugin.WholeClipSampler", min_batches=16, max_batches=128, max_steps=2**16
+    ),
     dataset=dict(pipeline=[dict(type="RandomTimeWarp", stretch=1.2)]),
 )
 val_dataloader = test_dataloader = dict(num_workers=0, collate_fn=dict(round_steps=32))

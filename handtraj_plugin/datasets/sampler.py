@@ -65,13 +65,22 @@ class WholeClipSampler(Sampler[list[int]]):
         batch_size: The loader's own is passed on.
         min_batches: An epoch goes through the data again until it has this many, so that few clips get enough updates.
         max_batches: Where an epoch would have more, clips share a batch, as far as ``batch_size`` allows on average.
+        max_steps: A long clip gets fewer queries in a batch, so that queries times steps stay within this.
     """
 
-    def __init__(self, sampler: Any, batch_size: int, min_batches: int = 1, max_batches: int | None = None) -> None:
+    def __init__(
+        self,
+        sampler: Any,
+        batch_size: int,
+        min_batches: int = 1,
+        max_batches: int | None = None,
+        max_steps: int | None = None,
+    ) -> None:
         if min(batch_size, min_batches, 1 if max_batches is None else max_batches) < 1:
             raise ValueError("batch_size, min_batches and max_batches must be at least 1")
         self.sampler, self.batch_size, self.min_batches = sampler, batch_size, min_batches
         self._clips = list(sampler.dataset.by_clip(range(len(sampler.dataset))).values())
+        self._max_steps = max_steps
         parts = sum(map(self._parts, self._clips))
         room = max(1, batch_size * parts // max(1, len(sampler.dataset)))
         self._clips_per_batch = min(room, math.ceil(parts / max_batches)) if max_batches else 1
@@ -90,7 +99,10 @@ class WholeClipSampler(Sampler[list[int]]):
         return max(self.min_batches, math.ceil(self._batches / self.sampler.world_size))
 
     def _parts(self, clip: list[int]) -> int:
-        return math.ceil(len(clip) / self.batch_size)
+        size, dataset = self.batch_size, self.sampler.dataset
+        if self._max_steps:
+            size = min(size, max(1, self._max_steps // dataset.joined.steps(dataset.queries[clip[0]])))
+        return math.ceil(len(clip) / size)
 
 
 def _cut(indices: list[int], size: int) -> list[list[int]]:

@@ -7,6 +7,7 @@ from mmengine.dataset import DefaultSampler
 from handtraj_plugin import NLQInferencer
 from handtraj_plugin.apis.check import build_dataset
 from handtraj_plugin.datasets import ClipBatchSampler, NLQDataset, nlq_collate
+from handtraj_plugin.datasets.sampler import WholeClipSampler
 from handtraj_plugin.datasets.transforms import HandLandmark
 from handtraj_plugin.engine.config import load_config
 from handtraj_plugin.errors import InputError
@@ -150,3 +151,11 @@ def test_a_dataset_unpacks_large_features_unless_told_not_to(own_root, tmp_path,
     for options, copies in (dict(unpack=False), 0), ({}, 1):
         assert NLQDataset(data_root=own_root, split="val", **options)[0]["video"].all()
         assert len(list(tmp_path.glob("cache/unpacked/*"))) == copies
+
+
+def test_a_long_clip_gets_fewer_queries_in_a_batch(data_root):
+    dataset = NLQDataset(data_root=data_root, split="train")
+    order, steps = DefaultSampler(dataset, seed=0), dataset.joined.steps(dataset.queries[0])
+    for max_steps, most in (None, 5), (2 * steps, 2), (1, 1):
+        batches = list(WholeClipSampler(order, 16, max_steps=max_steps))
+        assert max(map(len, batches)) == most and sorted(np.concatenate(batches)) == list(range(20))
