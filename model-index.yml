@@ -3,6 +3,53 @@ Collections:
 - Name: handtraj
   Paper: Hand Trajectory Fusion for Egocentric Natural Language Query Grounding
 Models:
+- Name: small_groundnlq
+  In Collection: handtraj
+  Config: configs/small/groundnlq.py
+  Results:
+  - Task: Temporal Grounding
+    Dataset: Hand washing
+    Metrics:
+      R1@0.3: 34.0
+      R1@0.5: 30.6
+  - Task: Temporal Grounding
+    Dataset: GTEA
+    Metrics:
+      R1@0.3: 35.0
+      R1@0.5: 25.8
+  - Task: Temporal Grounding
+    Dataset: CaptainCook4D
+    Metrics:
+      R1@0.3: 50.8
+      R1@0.5: 36.2
+- Name: small_handtraj
+  In Collection: handtraj
+  Config: configs/small/handtraj.py
+  Results:
+  - Task: Temporal Grounding
+    Dataset: Hand washing
+    Metrics:
+      R1@0.3: 47.2
+      R1@0.5: 43.8
+  - Task: Temporal Grounding
+    Dataset: GTEA
+    Metrics:
+      R1@0.3: 46.7
+      R1@0.5: 31.7
+- Name: small_handtraj_shuffled
+  In Collection: handtraj
+  Config: configs/small/handtraj_shuffled.py
+  Results:
+  - Task: Temporal Grounding
+    Dataset: Hand washing
+    Metrics:
+      R1@0.3: 27.1
+      R1@0.5: 21.5
+  - Task: Temporal Grounding
+    Dataset: GTEA
+    Metrics:
+      R1@0.3: 45.8
+      R1@0.5: 34.2
 - Name: small_match
   In Collection: handtraj
   Config: configs/small/match.py
@@ -10,23 +57,18 @@ Models:
   - Task: Temporal Grounding
     Dataset: Hand washing
     Metrics:
-      R1@0.3: 41.0
-      R1@0.5: 36.8
+      R1@0.3: 47.9
+      R1@0.5: 41.7
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
-      R1@0.3: 62.2
-      R1@0.5: 48.1
+      R1@0.3: 60.6
+      R1@0.5: 48.6
   - Task: Temporal Grounding
     Dataset: CaptainCook4D
     Metrics:
-      R1@0.3: 65.2
-      R1@0.5: 53.0
-  - Task: Temporal Grounding
-    Dataset: SHREC 2021
-    Metrics:
-      R1@0.3: 11.9
-      R1@0.5: 7.2
+      R1@0.3: 64.4
+      R1@0.5: 53.4
 - Name: small_handtraj_match
   In Collection: handtraj
   Config: configs/small/handtraj_match.py
@@ -34,18 +76,18 @@ Models:
   - Task: Temporal Grounding
     Dataset: Hand washing
     Metrics:
-      R1@0.3: 63.2
-      R1@0.5: 53.5
+      R1@0.3: 70.8
+      R1@0.5: 65.3
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
-      R1@0.3: 58.9
-      R1@0.5: 45.6
+      R1@0.3: 58.3
+      R1@0.5: 45.8
   - Task: Temporal Grounding
     Dataset: SHREC 2021
     Metrics:
-      R1@0.3: 95.4
-      R1@0.5: 89.2
+      R1@0.3: 90.3
+      R1@0.5: 83.3
 - Name: small_handtraj_match_shuffled
   In Collection: handtraj
   Config: configs/small/handtraj_match_shuffled.py
@@ -53,13 +95,8 @@ Models:
   - Task: Temporal Grounding
     Dataset: Hand washing
     Metrics:
-      R1@0.3: 33.3
-      R1@0.5: 27.1
-  - Task: Temporal Grounding
-    Dataset: GTEA
-    Metrics:
-      R1@0.3: 58.6
-      R1@0.5: 46.1
+      R1@0.3: 34.0
+      R1@0.5: 31.9
 - Name: small_handtraj_match_presence
   In Collection: handtraj
   Config: configs/small/handtraj_match_presence.py
@@ -67,5 +104,5 @@ Models:
   - Task: Temporal Grounding
     Dataset: Hand washing
     Metrics:
-      R1@0.3: 37.5
-      R1@0.5: 35.4
+      R1@0.3: 40.3
+      R1@0.5: 38.2

@@ -1,5 +1,5 @@
 # Video and text meet in one product, so a further question costs almost nothing.
-# These are common settings for many labels. They have not been tuned or measured on Ego4D.
+# These are common settings for many labels. Stronger dropout did no better on QVHighlights; Ego4D is unmeasured.
 _base_ = [
     "../_base_/models/match.py",
     "../_base_/datasets/data_root.py",
