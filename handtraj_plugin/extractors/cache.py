@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from ..fileio.video_sources import fits
 from ..structures import Clip, HandTrack, TimeGrid
 from ..video.finding import video_stem
 from ..video.origin import identity
-from ..video.reader import READER_VERSION, open_video
+from ..video.reader import READER_VERSION, is_plain, open_video
 from .entries import Entries, Entry
 from .hands import HandDetector
 from .provenance import provenance
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 OnPart = Callable[[Clip], object]
+_FIRST_READER = 2  # the first whose results were cached. They still hold for a video that needs no correction
 _PART_SEC = 10.0  # of work, between two parts
 
 
@@ -209,8 +211,19 @@ class VideoCache:
 
     def _hash(self, video: Path, **settings: Any) -> str:
         """Of all that an entry depends on. The video's name and place are no part of it."""
-        inputs = provenance(video=identity(video), modified=video.stat().st_mtime_ns, reader=READER_VERSION, **settings)
-        return hashlib.sha256(inputs.encode()).hexdigest()[:32]
+        content, modified = identity(video), video.stat().st_mtime_ns
+
+        def under(reader: int) -> str:
+            inputs = provenance(video=content, modified=modified, reader=reader, **settings)
+            return hashlib.sha256(inputs.encode()).hexdigest()[:32]
+
+        is_stored = self._entries.has(under(_FIRST_READER)) and _is_plain(video, content)
+        return under(_FIRST_READER if is_stored else READER_VERSION)
+
+
+@lru_cache(maxsize=2**14)
+def _is_plain(video: Path, content: object) -> bool:
+    return is_plain(video)
 
 
 def _ms(times_sec: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """No frame is encoded twice, whatever asked for it first and however that ended."""
 
 import errno
+import json
 import os
+import shutil
 import stat
 from itertools import pairwise
 
@@ -12,7 +14,7 @@ import pytest
 from handtraj_plugin import InputError, NLQInferencer
 from handtraj_plugin.extractors import cache, steps
 from handtraj_plugin.extractors.cache import VideoCache
-from handtraj_plugin.extractors.encoders import FrozenEncoder
+from handtraj_plugin.extractors.encoders import FrozenEncoder, build_encoder
 from handtraj_plugin.extractors.entries import Entries
 
 pytest_plugins = ["tests.media"]
@@ -177,3 +179,16 @@ def test_damage_that_an_interrupted_pass_met_is_still_named(video, folder, tmp_p
         VideoCache(Entries(folder), Clock(), STEP_SEC).encode(damaged, None, stop_at(0.5))
     assert len(VideoCache(Entries(folder), Clock(), STEP_SEC).encode(damaged, None).features) == NUM_STEPS
     assert "a.mp4: is damaged near 0." in caplog.text
+
+
+def test_entries_of_the_earlier_release_are_used(samples, tmp_path, folder, monkeypatch):
+    sample = samples / "v1_match"
+    shutil.copytree(sample / "cache/videos", folder)
+    modified_ns = json.loads((sample / "answers.json").read_text())["modified_ns"]
+    for video in shutil.copytree(sample / "videos", tmp_path / "day").rglob("*.mp4"):
+        os.utime(video, ns=(modified_ns, modified_ns))
+    monkeypatch.setattr(cache, "scan_video", None)
+    library = NLQInferencer(encoder=build_encoder(sample / "siglip")).library(tmp_path / "day")
+    assert library.index() == [] and len(library.indexed) == 3
+    extracted = np.load(sample / "root/video/c.npz")["features"]
+    np.testing.assert_allclose(library.clip("c.mp4", hands=False).features, extracted[::2], atol=0.01)
