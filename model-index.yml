@@ -15,8 +15,8 @@ Models:
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
-      R1@0.3: 35.0
-      R1@0.5: 25.8
+      R1@0.3: 42.5
+      R1@0.5: 29.2
   - Task: Temporal Grounding
     Dataset: CaptainCook4D
     Metrics:
@@ -34,8 +34,8 @@ Models:
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
-      R1@0.3: 46.7
-      R1@0.5: 31.7
+      R1@0.3: 42.8
+      R1@0.5: 32.5
 - Name: small_handtraj_shuffled
   In Collection: handtraj
   Config: configs/small/handtraj_shuffled.py
@@ -48,8 +48,8 @@ Models:
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
-      R1@0.3: 45.8
-      R1@0.5: 34.2
+      R1@0.3: 40.3
+      R1@0.5: 29.2
 - Name: small_match
   In Collection: handtraj
   Config: configs/small/match.py
