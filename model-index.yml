@@ -10,8 +10,8 @@ Models:
   - Task: Temporal Grounding
     Dataset: Hand washing
     Metrics:
-      R1@0.3: 34.0
-      R1@0.5: 30.6
+      R1@0.3: 40.3
+      R1@0.5: 35.4
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
@@ -29,8 +29,8 @@ Models:
   - Task: Temporal Grounding
     Dataset: Hand washing
     Metrics:
-      R1@0.3: 47.2
-      R1@0.5: 43.8
+      R1@0.3: 48.6
+      R1@0.5: 46.5
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
@@ -43,8 +43,8 @@ Models:
   - Task: Temporal Grounding
     Dataset: Hand washing
     Metrics:
-      R1@0.3: 27.1
-      R1@0.5: 21.5
+      R1@0.3: 26.4
+      R1@0.5: 19.4
   - Task: Temporal Grounding
     Dataset: GTEA
     Metrics:
