@@ -20,8 +20,8 @@ Models:
   - Task: Temporal Grounding
     Dataset: CaptainCook4D
     Metrics:
-      R1@0.3: 50.8
-      R1@0.5: 36.2
+      R1@0.3: 51.4
+      R1@0.5: 39.6
 - Name: small_handtraj
   In Collection: handtraj
   Config: configs/small/handtraj.py
